@@ -1,0 +1,1 @@
+"""Matrix CI for PyTorch CUDA extensions."""

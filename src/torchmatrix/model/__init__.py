@@ -1,0 +1,1 @@
+"""The frozen records that stages exchange, and the words that they share."""

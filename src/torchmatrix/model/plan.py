@@ -1,0 +1,44 @@
+"""The cells to run, and the combinations that were left out."""
+
+from collections.abc import Mapping
+
+from torchmatrix.model.axes import Axes, numbers
+from torchmatrix.model.record import Record
+
+
+class Cell(Record, frozen=True, omit_defaults=True):
+    id: str
+    axes: Axes
+    bundled: Axes = {}
+    """The `cuda` and `cudnn` that this torch was built with."""
+    torch_build: str | None = None
+    """The wheel's whole version where it has a local part, such as `2.8.0+cu126`."""
+    name: str | None = None
+    image: str | None = None
+    setup: str | None = None
+
+
+class Excluded(Record, frozen=True):
+    axes: Axes
+    reason: str
+
+
+class Plan(Record, frozen=True, kw_only=True):
+    format: int = 1
+    cells: tuple[Cell, ...] = ()
+    excluded: tuple[Excluded, ...] = ()
+
+
+def conflict_with_torch(axes: Mapping[str, str], bundled: Mapping[str, str]) -> str | None:
+    """Say why this CUDA or cuDNN cannot work with a torch that was built with `bundled`."""
+    torch = f"torch {axes.get('torch', '')}".strip()
+    cuda, own_cuda = axes.get("cuda"), bundled.get("cuda")
+    if cuda and own_cuda and numbers(cuda)[:1] != numbers(own_cuda)[:1]:
+        return f"{torch} was built with CUDA {own_cuda}; CUDA {cuda} is another major version"
+    cudnn, own_cudnn = axes.get("cudnn"), bundled.get("cudnn")
+    if cudnn and own_cudnn:
+        if numbers(cudnn)[:1] != numbers(own_cudnn)[:1]:
+            return f"{torch} was built with cuDNN {own_cudnn}; {cudnn} is another major version"
+        if numbers(cudnn)[:2] < numbers(own_cudnn)[:2]:
+            return f"{torch} was built with cuDNN {own_cudnn} and refuses the older {cudnn}"
+    return None

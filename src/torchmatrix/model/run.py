@@ -1,0 +1,85 @@
+"""What a run folder records: `run.json`, and each cell's `cell.json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from torchmatrix.model.axes import Axes
+from torchmatrix.model.plan import Plan
+from torchmatrix.model.policy import Policy
+from torchmatrix.model.record import Record
+
+Status = Literal[
+    "tested",
+    "setup-failed",
+    "build-failed",
+    "import-failed",
+    "mismatch",
+    "no-results",
+    "interrupted",
+    "not-run",
+]
+
+
+class Machine(Record, frozen=True):
+    os: str = ""
+    cpu: str = ""
+    python: str = ""
+    gpu: str | None = None
+    driver: str | None = None
+
+
+class Stage(Record, frozen=True):
+    name: str
+    seconds: float
+    note: str = ""
+    """What was reused or made, and why."""
+    log: str | None = None
+    """The name of the stage's log file in the cell's folder."""
+
+
+class CellRecord(Record, frozen=True, kw_only=True):
+    """One cell's `cell.json`. For JUnit files from elsewhere, `{"axes": {...}}` is enough."""
+
+    format: int = 1
+    id: str = ""
+    axes: Axes = {}
+    backend: str | None = None
+    status: Status = "tested"
+    cause: str = ""
+    """Why the status is not `tested`: the compiler's first errors, the refused download."""
+    warnings: tuple[str, ...] = ()
+    """What no report may hide although the cell went on, such as a build without device code."""
+    observed: dict[str, str] = {}
+    """`torch`, `torch_cuda`, `cuda`, `cudnn`, `python`, `gcc`, `cxx11_abi`, `gpu` and `driver`."""
+    machine: Machine | None = None
+    """Where the cell ran; its `gpu` is None if torch could use none. None if never probed."""
+    device_code: tuple[str, ...] | None = None
+    """The architectures in the built library, such as `sm90`. None if it has no CUDA sources."""
+    packages: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    """The variant's variables and others that steer CUDA or torch, without secret values."""
+    stages: tuple[Stage, ...] = ()
+
+
+class RunRecord(Record, frozen=True, kw_only=True):
+    """A run's `run.json`. It is written before the first cell starts."""
+
+    format: int = 1
+    id: str
+    date: datetime
+    commit: str | None = None
+    dirty: bool = False
+    """Whether the working tree differed from `commit`."""
+    merge_base: str | None = None
+    config: str = "matrix.toml"
+    """The config's path from the folder in which the run was started."""
+    profile: str = "default"
+    backend: str = "local"
+    pytest_args: tuple[str, ...] = ()
+    selected_tests: tuple[str, ...] = ()
+    """If not empty, only the tests with these ids were asked for."""
+    source: str = ""
+    """A digest of the library, tests and settings, by which `--resume` knows the same source."""
+    machine: Machine = Machine()
+    plan: Plan = Plan()
+    policy: Policy = Policy()

@@ -1,0 +1,45 @@
+"""Writing files so that a reader, or a crash, never meets half of one."""
+
+import os
+import uuid
+from pathlib import Path
+
+import msgspec
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial_name(path)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def to_json(record: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(record)).decode() + "\n"
+
+
+def write_json(path: Path, record: object) -> None:
+    write_atomically(path, to_json(record))
+
+
+def point_link(link: Path, target: Path) -> None:
+    partial = _partial_name(link)
+    partial.symlink_to(os.path.relpath(target, link.parent))
+    partial.replace(link)
+
+
+def tail(path: Path, size: int = 16_384) -> str:
+    """Return the end of a text file, or nothing if there is no such file."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - size))
+        return file.read().decode(errors="replace")
+
+
+def _partial_name(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.partial")

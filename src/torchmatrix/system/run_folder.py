@@ -1,0 +1,30 @@
+"""The layout of a run folder, the only thing between running and judging."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.run import CellRecord, RunRecord
+
+RUN_FILE = "run.json"
+CELL_FILE = "cell.json"
+JUNIT_FILE = "junit.xml"
+VERDICT_FILE = "verdict.json"
+FORMAT = 1
+
+_Stored = TypeVar("_Stored", RunRecord, CellRecord)
+
+
+def read_record(path: Path, kind: type[_Stored]) -> _Stored:
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        if (version := fields.get("format", FORMAT)) != FORMAT:
+            raise UnavailableError(
+                f"{path} has format {version}, and this torchmatrix reads format {FORMAT}. "
+                "Upgrade torchmatrix."
+            )
+        return msgspec.convert(fields, kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise UnavailableError(f"{path} is unreadable: {error}") from error
