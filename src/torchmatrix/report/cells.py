@@ -1,0 +1,94 @@
+"""Cells put into words, and laid out by their versions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from torchmatrix.model.axes import AXES, major_minor
+from torchmatrix.model.record import Record
+from torchmatrix.model.verdict import CellVerdict, Verdict
+from torchmatrix.report.headline import ran_without_gpu
+from torchmatrix.report.wording import STATUS_WORDS, axis_title
+
+State = Literal["passed", "tolerated", "blocked", "untested"]
+
+MAIN_AXES = ("torch", "cuda", "cudnn")
+
+
+class CellSummary(Record, frozen=True, kw_only=True):
+    id: str
+    state: State
+    result: str
+    """Such as `2 failed, 176 passed`, or `build failed`."""
+    versions: dict[str, str]
+    """The main axes that any cell has, by title; or the id, where that is all there is."""
+    flavour: str
+    """What tells this cell from the others with the same versions."""
+
+
+def summarise_cells(verdict: Verdict) -> tuple[CellSummary, ...]:
+    cells = verdict.cells
+    blocked = {cell for finding in verdict.findings if finding.blocking for cell in finding.cells}
+    main = [axis for axis in MAIN_AXES if any(axis in cell.axes for cell in cells)]
+    varying = [
+        axis
+        for axis in AXES
+        if axis not in MAIN_AXES and len({cell.axes.get(axis) for cell in cells}) > 1
+    ]
+    twins = Counter(_position(cell) for cell in cells)
+    return tuple(
+        CellSummary(
+            id=cell.id,
+            state=_state(cell, cell.id in blocked),
+            result=_result(cell),
+            versions={axis_title(axis): _version(cell, axis) for axis in main} or {"Cell": cell.id},
+            flavour=_flavour(cell, varying, twins[_position(cell)] > 1) if main else "",
+        )
+        for cell in cells
+    )
+
+
+def _position(cell: CellVerdict) -> tuple[str | None, ...]:
+    return tuple(cell.axes.get(axis) for axis in AXES)
+
+
+def _state(cell: CellVerdict, blocked: bool) -> State:
+    if blocked:
+        return "blocked"
+    if cell.status != "tested":
+        return "untested"
+    if cell.counts.failed or cell.counts.flaky:
+        return "tolerated"
+    return "passed" if cell.counts.passed else "untested"
+
+
+def _result(cell: CellVerdict) -> str:
+    counts = cell.counts
+    numbers = {
+        "failed": counts.failed,
+        "flaky": counts.flaky,
+        "passed": counts.passed,
+        "skipped": counts.skipped,
+    }
+    parts = [f"{number:,} {word}" for word, number in numbers.items() if number]
+    if cell.status != "tested":
+        parts.insert(0, STATUS_WORDS[cell.status])
+    return (", ".join(parts) or "no tests") + (" (no GPU)" if ran_without_gpu(cell) else "")
+
+
+def _version(cell: CellVerdict, axis: str) -> str:
+    value = cell.axes.get(axis, "")
+    own = cell.observed.get("torch_cuda")
+    if axis == "cuda" and value and own and major_minor(own) != major_minor(value):
+        return f"{value} (torch: {own})"
+    return value
+
+
+def _flavour(cell: CellVerdict, varying: Sequence[str], has_twin: bool) -> str:
+    if has_twin or not any(axis in cell.axes for axis in MAIN_AXES):
+        return cell.id
+    return ", ".join(
+        cell.axes[axis] if axis in ("gpu", "variant") else f"{axis_title(axis)} {cell.axes[axis]}"
+        for axis in varying
+        if axis in cell.axes
+    )

@@ -1,0 +1,141 @@
+"""The one line from which a maintainer decides whether to merge."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from torchmatrix.model.results import RunResults
+from torchmatrix.model.verdict import CellVerdict, Finding, Result, Verdict
+from torchmatrix.report.wording import (
+    agree,
+    count,
+    describe_place,
+    describe_status,
+    describe_subject,
+    distinct_tests,
+    placed,
+)
+
+LABELS: dict[Result, str] = {"pass": "Passed", "fail": "Blocked", "incomplete": "Incomplete"}
+
+_MOST_PLACES = 2
+
+
+def headline(verdict: Verdict, run: RunResults, baseline_name: str) -> str:
+    clauses = [
+        *_blocking_clauses(verdict, baseline_name),
+        *_coverage_clauses(verdict, run),
+        *_tolerated_clauses(verdict, baseline_name),
+        *_gpu_clauses(verdict),
+    ]
+    return "; ".join(clauses)
+
+
+def ran_without_gpu(cell: CellVerdict) -> bool:
+    if cell.status != "tested":
+        return False
+    return cell.machine.gpu is None if cell.machine else cell.skipped_without_gpu > 0
+
+
+def _blocking_clauses(verdict: Verdict, baseline_name: str) -> Iterator[str]:
+    groups: dict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    for finding in verdict.findings:
+        if finding.blocking and finding.kind == "cell":
+            groups["cell", describe_status(finding, verdict)].append(finding)
+        elif finding.blocking and finding.kind != "flaky":
+            baseline = finding.baseline if finding.kind == "failure" else None
+            groups[finding.kind, baseline].append(finding)
+    for (kind, state), findings in groups.items():
+        places: dict[str, list[Finding]] = defaultdict(list)
+        for finding in findings:
+            places[describe_place(finding, verdict)].append(finding)
+        tests = distinct_tests(findings)
+        subject = state if kind == "cell" else describe_subject(kind, tests, state, baseline_name)
+        yield _with_places(subject or "", places)
+
+
+def _with_places(subject: str, places: dict[str, list[Finding]]) -> str:
+    if len(places) == 1:
+        return placed(subject, next(iter(places)))
+    findings = [finding for group in places.values() for finding in group]
+    if len(places) <= _MOST_PLACES and findings[0].kind != "cell":
+        parts = (f"{distinct_tests(group):,} {place}" for place, group in places.items())
+        return f"{subject}, {' and '.join(parts)}"
+    cells = {cell for finding in findings for cell in finding.cells}
+    return f"{subject} in {count(len(cells), 'cell')}, with {count(len(findings), 'cause')}"
+
+
+def _coverage_clauses(verdict: Verdict, run: RunResults) -> Iterator[str]:
+    tested = {cell.id for cell in verdict.cells if cell.status == "tested"}
+    explained = {
+        cell
+        for finding in verdict.findings
+        if finding.kind == "cell" and finding.blocking
+        for cell in finding.cells
+    }
+    if untested := len({cell.id for cell in verdict.cells} - tested - explained):
+        yield f"{untested} of {count(len(verdict.cells), 'cell')} not tested"
+    if verdict.result == "fail":
+        return
+    if not any(cell.counts.failed for cell in verdict.cells):
+        passed = {
+            test
+            for cell in run.cells
+            if cell.record.status == "tested"
+            for test, case in cell.tests.items()
+            if case.outcome == "passed"
+        }
+        where = f" in {count(len(tested), 'cell')}" if passed else ""
+        yield f"{count(len(passed), 'test')} passed{where}"
+    else:
+        yield "no new failures" if _only_existing(verdict) else "nothing blocks"
+
+
+def _only_existing(verdict: Verdict) -> bool:
+    failures = (finding for finding in verdict.findings if finding.kind == "failure")
+    return verdict.has_baseline and all(finding.baseline == "existing" for finding in failures)
+
+
+def _tolerated_clauses(verdict: Verdict, baseline_name: str) -> Iterator[str]:
+    tolerated = [finding for finding in verdict.findings if not finding.blocking]
+    failures = [finding for finding in tolerated if finding.kind == "failure"]
+    unknown_cause = [finding for finding in failures if not finding.known]
+    if tests := distinct_tests(f for f in unknown_cause if f.baseline != "existing"):
+        yield f"{count(tests, 'failure')} allowed by the policy"
+    if tests := distinct_tests(f for f in unknown_cause if f.baseline == "existing"):
+        yield f"{tests:,} also {agree(tests, 'fails', 'fail')} on {baseline_name}"
+    if tests := distinct_tests(finding for finding in failures if finding.known):
+        yield count(tests, "known failure")
+    # A flaky test is counted whether or not it blocks: a racy kernel looks just like one.
+    flaky = distinct_tests(finding for finding in verdict.findings if finding.kind == "flaky")
+    if flaky := max([flaky, *(cell.counts.flaky for cell in verdict.cells)]):
+        yield count(flaky, "flaky test")
+    for kind in ("drift", "skip", "missing", "fixed"):
+        findings = [finding for finding in tolerated if finding.kind == kind]
+        if tests := distinct_tests(findings):
+            state = "new" if all(finding.baseline == "new" for finding in findings) else None
+            subject = describe_subject(kind, tests, state, baseline_name)
+            yield f"{subject} in some cells" if kind == "skip" and state is None else subject
+
+
+def _gpu_clauses(verdict: Verdict) -> Iterator[str]:
+    cells = [cell for cell in verdict.cells if ran_without_gpu(cell)]
+    if not cells:
+        return
+    tested = sum(cell.status == "tested" for cell in verdict.cells)
+    where = "" if len(cells) == tested else f" in {count(len(cells), 'cell')}"
+    skipped = _skipped_tests(cells)
+    if all(cell.device_code for cell in cells):
+        effect = f", so the CUDA kernels were compiled but not run ({skipped or 'no test'} skipped)"
+    else:
+        effect = f" ({skipped} skipped)" if skipped else ""
+    yield f"no GPU{where}{effect}"
+
+
+def _skipped_tests(cells: Sequence[CellVerdict]) -> str:
+    numbers = {cell.skipped_without_gpu for cell in cells}
+    if numbers == {0}:
+        return ""
+    tests = count(max(numbers), "test")
+    if len(cells) == 1:
+        return tests
+    return f"{tests} a cell" if len(numbers) == 1 else f"up to {tests} a cell"

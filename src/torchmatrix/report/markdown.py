@@ -1,0 +1,213 @@
+"""The report as Markdown: the PR comment, the step summary and `report.md`."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+from torchmatrix.model.verdict import Result
+from torchmatrix.report.cells import CellSummary, State
+from torchmatrix.report.findings import Story
+from torchmatrix.report.markup import block, bullets, code, fold, prose, table
+from torchmatrix.report.outline import Outline, Section
+from torchmatrix.report.text import shorten
+from torchmatrix.report.wording import count
+
+# A comment holds 65,536 characters. Counting bytes is safe however GitHub counts them, and the
+# rest is room for a marker and a footer.
+LIMIT = 64_000
+
+_GRID_LIMIT = 16_000
+_LIST_LIMIT = 6_000
+_FRAME_LIMIT = 3_000
+_LEADING_STORIES = 10
+_TESTS_LISTED = 5
+_WIDEST_GRID = 4
+
+_RESULT_ICONS: dict[Result, str] = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
+_STATE_ICONS: dict[State, str] = {
+    "passed": "✅",
+    "tolerated": "⚠️",
+    "blocked": "❌",
+    "untested": "⬜",
+}
+
+
+class Detail(IntEnum):
+    NONE = 0
+    LINE = 1
+    FULL = 2
+
+
+def render_markdown(outline: Outline) -> str:
+    top = [
+        f"### {_RESULT_ICONS[outline.result]} {outline.label}: {prose(outline.headline)}",
+        prose(outline.provenance),
+        _grid(outline),
+    ]
+    gaps = outline.gaps and f"#### Not tested\n\n{_bounded_list(outline.gaps)}"
+    bottom = [_bounded_list(outline.remarks), _machines(outline.machines)]
+    room = LIMIT - _FRAME_LIMIT - sum(_size(part) for part in (*top, gaps or "", *bottom))
+    details = _allot(outline.sections, room)
+    sections = [
+        (section.folded, _section(section, levels))
+        for section, levels in zip(outline.sections, details, strict=True)
+    ]
+    parts = [
+        *top,
+        *(text for folded, text in sections if not folded),
+        gaps,
+        *(text for folded, text in sections if folded),
+        _dropped(outline.sections, details),
+        *bottom,
+    ]
+    return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def _size(text: str) -> int:
+    return len(text.encode()) + len("\n\n")
+
+
+def _allot(sections: Sequence[Section], room: int) -> list[list[Detail]]:
+    """Decide how much to say of each finding, spending the room on what matters most first."""
+    details = [[Detail.NONE] * len(section.stories) for section in sections]
+    shown = [index for index, section in enumerate(sections) if not section.folded]
+    folded = [index for index, section in enumerate(sections) if section.folded]
+    wishes = [
+        (shown, _LEADING_STORIES, Detail.LINE),
+        (shown, _LEADING_STORIES, Detail.FULL),
+        (shown, None, Detail.LINE),
+        (folded, None, Detail.LINE),
+        (shown, None, Detail.FULL),
+        (folded, None, Detail.FULL),
+    ]
+    for indexes, most, wish in wishes:
+        for index in indexes:
+            for position, story in enumerate(sections[index].stories[:most]):
+                granted = details[index][position]
+                if granted >= wish or wish > _most_detail(story):
+                    continue
+                cost = _size(_story(story, wish)) - (granted and _size(_story(story, granted)))
+                if cost > room:
+                    break
+                room -= cost
+                details[index][position] = wish
+    return details
+
+
+def _most_detail(story: Story) -> Detail:
+    brief = story.kind in ("skip", "missing", "fixed") and not story.blocking
+    return Detail.LINE if brief else Detail.FULL
+
+
+def _section(section: Section, details: Sequence[Detail]) -> str:
+    pairs = list(zip(section.stories, details, strict=True))
+    parts = [_story(story, detail) for story, detail in pairs if detail is Detail.FULL]
+    lines = [_story(story, detail) for story, detail in pairs if detail is Detail.LINE]
+    if left_out := details.count(Detail.NONE):
+        lines.append(f"- and {count(left_out, 'more finding')}")
+    listed = "\n".join(lines)
+    if section.stories[0].blocking and parts and len(lines) > _LEADING_STORIES:
+        listed = fold(f"{len(pairs) - len(parts):,} more, in brief", listed)
+    body = "\n\n".join(filter(None, [*parts, listed]))
+    if section.folded:
+        tests = len({test for story in section.stories for test in story.tests})
+        return fold(f"{section.title}: {count(tests, 'test')}" if tests else section.title, body)
+    return f"#### {prose(section.title)}\n\n{body}"
+
+
+def _story(story: Story, detail: Detail) -> str:
+    if detail is Detail.LINE:
+        others = f" and {len(story.tests) - 1:,} more" if len(story.tests) > 1 else ""
+        test = story.tests and code(shorten(story.tests[0], 120)) + others
+        error = story.error and code(shorten(story.error.partition("\n")[0], 100))
+        return " · ".join(part for part in (f"- {prose(story.title)}", test, error) if part)
+    tests = [code(shorten(test, 200)) for test in story.tests[:_TESTS_LISTED]]
+    if len(story.tests) > _TESTS_LISTED:
+        tests.append(f"and {len(story.tests) - _TESTS_LISTED:,} more")
+    parts = [
+        f"##### {prose(story.title)}",
+        bullets(tests),
+        story.error and block(story.error),
+        bullets(f"**{fact.label}:** {prose(fact.text)}" for fact in story.facts),
+        story.command and block(story.command, "sh"),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _dropped(sections: Sequence[Section], details: Sequence[Sequence[Detail]]) -> str:
+    cut = [
+        detail
+        for section, levels in zip(sections, details, strict=True)
+        for story, detail in zip(section.stories, levels, strict=True)
+        if detail < _most_detail(story)
+    ]
+    words = {Detail.LINE: "cut to one line", Detail.NONE: "left out"}
+    losses = [
+        f"{count(cut.count(level), 'finding')} {word}"
+        for level, word in words.items()
+        if level in cut
+    ]
+    if not losses:
+        return ""
+    return (
+        f"> **Shortened to fit a comment:** {' and '.join(losses)}, least important first. "
+        "`report.html` and `verdict.json` have them all."
+    )
+
+
+def _grid(outline: Outline) -> str:
+    cells = outline.cells
+    if not cells:
+        return ""
+    grid = _cell_table(cells)
+    # Where there are too many cells to show, the ones that passed go first.
+    shown = sorted(cells, key=lambda cell: (cell.state != "blocked", cell.state == "passed"))
+    while _size(grid) > _GRID_LIMIT:
+        shown = shown[: len(shown) * 3 // 4]
+        kept = {cell.id for cell in shown}
+        grid = _cell_table([cell for cell in cells if cell.id in kept]) if shown else ""
+        passed = sum(cell.state == "passed" and cell.id not in kept for cell in cells)
+        grid += f"\n\n{count(len(cells) - len(shown), 'more cell')} ({passed:,} passed) not shown."
+    all_passed = all(cell.state == "passed" for cell in cells)
+    return fold("Versions tested", grid) if all_passed else grid
+
+
+def _cell_table(cells: Sequence[CellSummary]) -> str:
+    """One row for each torch, CUDA and cuDNN, and one column for each flavour if there are few."""
+    titles = list(cells[0].versions)
+    flavours = list(dict.fromkeys(cell.flavour for cell in cells))
+    if len(flavours) > _WIDEST_GRID:
+        rows = [[*_versions(cell), prose(cell.flavour), _result(cell)] for cell in cells]
+        return table([*titles, "With", "Result"], rows)
+    results: dict[tuple[str, ...], dict[str, str]] = {}
+    for cell in cells:
+        results.setdefault(tuple(_versions(cell)), {})[cell.flavour] = _result(cell)
+    return table(
+        [*titles, *(prose(flavour) or "Result" for flavour in flavours)],
+        ([*key, *(row.get(flavour, "") for flavour in flavours)] for key, row in results.items()),
+    )
+
+
+def _versions(cell: CellSummary) -> Iterator[str]:
+    return map(prose, cell.versions.values())
+
+
+def _result(cell: CellSummary) -> str:
+    return f"{_STATE_ICONS[cell.state]} {cell.result}"
+
+
+def _bounded_list(sentences: Sequence[str]) -> str:
+    return bullets(_within_limit(sentences))
+
+
+def _machines(machines: Sequence[str]) -> str:
+    return "<br>\n".join(f"<sub>{line}</sub>" for line in _within_limit(machines))
+
+
+def _within_limit(sentences: Sequence[str]) -> Iterator[str]:
+    room = _LIST_LIMIT
+    for position, line in enumerate(map(prose, sentences)):
+        room -= _size(line)
+        if room < 0:
+            yield f"and {len(sentences) - position:,} more, in `report.html`"
+            return
+        yield line

@@ -1,0 +1,70 @@
+"""GitHub Markdown in which the text given stays text.
+
+GitHub finds mentions, references and emoji after it has removed backslashes, so escaping does
+not stop them. Only code does, and so every word that is not plainly harmless becomes code.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from html import escape
+
+_HARMLESS = re.compile(r"""(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[-.,;'"()%+=/?×≥≤≠→·…])*:?|[<>]""")
+_AUTOLINK = re.compile(r"www\.|\bgh-\d", re.IGNORECASE)
+_BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=]))")
+_SIGNS = {"<": "&lt;", ">": "&gt;"}
+
+
+def prose(text: str) -> str:
+    return _BLOCK_START.sub(r"\g<0>\\", " ".join(map(_word, text.split())), count=1)
+
+
+def code(text: str) -> str:
+    line = _split_backticks(text.replace("\n", " "))
+    fence = _fence(line, 1)
+    padding = " " if "`" in line or not line else ""
+    return f"{fence}{padding}{line}{padding}{fence}"
+
+
+def block(text: str, language: str = "text") -> str:
+    text = _split_backticks(text)
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, [":--"] * len(header), *rows]
+    escaped = ([entry.replace("|", r"\|") for entry in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
+
+
+def fold(summary: str, body: str) -> str:
+    """Hide `body` behind a summary. That is HTML, where only `<code>` stops a mention."""
+    words = (
+        _SIGNS.get(word, word) if _is_harmless(word) else f"<code>{escape(word)}</code>"
+        for word in summary.split()
+    )
+    return f"<details><summary>{' '.join(words)}</summary>\n\n{body}\n\n</details>"
+
+
+def _is_harmless(word: str) -> bool:
+    return bool(_HARMLESS.fullmatch(word)) and not _AUTOLINK.search(word)
+
+
+def _word(word: str) -> str:
+    if _is_harmless(word):
+        return _SIGNS.get(word, word)
+    return code(word[:-1]) + word[-1] if word[-1] in ".,;:" else code(word)
+
+
+def _split_backticks(text: str) -> str:
+    # GitHub's parser bounds the length of a fence, so a very long run could not be enclosed.
+    return re.sub("`{32}", r"\g<0> ", text)
+
+
+def _fence(text: str, shortest: int) -> str:
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest + 1)

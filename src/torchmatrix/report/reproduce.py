@@ -1,0 +1,47 @@
+"""The command that reproduces a finding."""
+
+import shlex
+from collections.abc import Sequence
+
+from torchmatrix.model.run import RunRecord
+from torchmatrix.report.text import INLINE_COMMAND
+
+
+def cell_command(record: RunRecord, cell: str, backend: str | None) -> str:
+    """Return the start of a command that runs one cell as this run did."""
+    words = ["torchmatrix run"]
+    if record.config != "matrix.toml":
+        words.append(option("--config", record.config))
+    if record.profile != "default":
+        words.append(option("--profile", record.profile))
+    # `auto` picks docker or local, which hold the same packages. It never picks host.
+    if (backend or record.backend) == "host":
+        words.append("--backend host")
+    return " ".join([*words, option("--cell", cell)])
+
+
+def pytest_arguments(record: RunRecord) -> str:
+    return " ".join(["", "--", *map(quote, record.pytest_args)]) if record.pytest_args else ""
+
+
+def reproduce_command(
+    record: RunRecord, cell: str, backend: str | None, tests: Sequence[str]
+) -> str:
+    selection = [option("--test", test) for test in tests]
+    return " ".join([cell_command(record, cell, backend), *selection]) + pytest_arguments(record)
+
+
+def option(name: str, value: str) -> str:
+    # argparse would take a separate value that starts with a dash for another option.
+    return f"{name}{'=' if value.startswith('-') else ' '}{quote(value)}"
+
+
+def quote(word: str) -> str:
+    """Quote for the shell, on one line, in a spelling that reports have no need to alter."""
+    if word.isprintable() and not INLINE_COMMAND.search(word):
+        return shlex.quote(word)
+    spelt = (
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in "\\'#" else f"\\x{byte:02x}"
+        for byte in word.encode(errors="replace")
+    )
+    return f"$'{''.join(spelt)}'"

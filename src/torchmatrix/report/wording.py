@@ -1,0 +1,107 @@
+"""The phrases that every format shares."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from torchmatrix.model.axes import AXES, AXIS_TITLES
+from torchmatrix.model.run import Status
+from torchmatrix.model.verdict import Finding, Verdict
+
+STATUS_WORDS: dict[Status, str] = {
+    "tested": "tested",
+    "setup-failed": "setup failed",
+    "build-failed": "build failed",
+    "import-failed": "import failed",
+    "mismatch": "wrong versions loaded",
+    "no-results": "no results",
+    "interrupted": "interrupted",
+    "not-run": "not run",
+}
+
+_TERM = re.compile(r"(\w+)(==|!=|<=|>=|<|>)")
+_SIGNS = {"==": " ", "!=": " ≠ ", "<=": " ≤ ", ">=": " ≥ ", "<": " < ", ">": " > "}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def agree(number: int, singular: str, plural: str) -> str:
+    return singular if number == 1 else plural
+
+
+def listing(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    shown = separator.join(items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def distinct_tests(findings: Iterable[Finding]) -> int:
+    return len({test for finding in findings for test in finding.tests})
+
+
+def axis_title(axis: str) -> str:
+    return AXIS_TITLES.get(axis, axis)
+
+
+def describe_axes(axes: Mapping[str, str]) -> str:
+    return ", ".join(f"{axis_title(axis)} {axes[axis]}" for axis in AXES if axis in axes)
+
+
+def describe_condition(condition: str) -> str:
+    """`cudnn>=9.8` reads `cuDNN ≥ 9.8`."""
+    return _TERM.sub(lambda term: axis_title(term[1]) + _SIGNS[term[2]], condition)
+
+
+def describe_place(finding: Finding, verdict: Verdict) -> str:
+    """Say where a finding holds, or nothing if there is only one cell."""
+    if finding.conditions:
+        first, *others = map(describe_condition, finding.conditions)
+        equally = f" (or equally {listing(others, 3, ', or ')})" if others else ""
+        return f"only with {first}{equally}"
+    if len(verdict.cells) == 1 or not finding.cells:
+        return ""
+    if len(finding.cells) == len(verdict.cells):
+        return "in every cell"
+    if len(finding.cells) == 1:
+        return f"in {finding.cells[0]}"
+    if finding.everywhere and finding.tests and finding.baseline is None:
+        return f"in every cell that ran {agree(len(finding.tests), 'it', 'them')}"
+    return f"in {len(finding.cells)} of {len(verdict.cells)} cells"
+
+
+def placed(subject: str, place: str) -> str:
+    if not place:
+        return subject
+    return f"{subject}, {place}" if place.startswith("only") else f"{subject} {place}"
+
+
+def describe_status(finding: Finding, verdict: Verdict) -> str:
+    """Say what became of the cells of a `cell` finding."""
+    statuses = (cell.status for cell in verdict.cells if cell.id in finding.cells)
+    return " or ".join(dict.fromkeys(STATUS_WORDS[status] for status in statuses)) or "not run"
+
+
+def describe_subject(kind: str, tests: int, baseline: str | None, baseline_name: str) -> str:
+    """Say what happened to some tests."""
+    match kind, baseline:
+        case "failure", "new":
+            return count(tests, "new failure")
+        case "failure", "unknown":
+            return f"{count(tests, 'failure')} with no result on {baseline_name}"
+        case "failure", _:
+            return count(tests, "failure")
+        case "flaky", _:
+            return count(tests, "flaky test")
+        case "drift", _:
+            return f"{count(tests, 'test')} with a growing error"
+        case "skip", "new":
+            return f"{count(tests, 'test')} newly skipped"
+        case "skip", _:
+            return f"{count(tests, 'test')} skipped"
+        case "missing", _:
+            return f"{count(tests, 'test')} missing"
+    return f"{count(tests, 'test')} fixed" if tests else "fixed"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
