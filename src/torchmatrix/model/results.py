@@ -1,5 +1,8 @@
 """Test results as read from a run folder, or from anyone's JUnit files."""
 
+from collections import Counter
+from collections.abc import Collection
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -7,6 +10,9 @@ from torchmatrix.model.record import Record
 from torchmatrix.model.run import CellRecord, RunRecord
 
 Outcome = Literal["passed", "failed", "skipped", "flaky"]
+Scope = Literal["test", "module", "session"]
+
+_ROOT_SAMPLE = 20
 
 
 class Comparison(Record, frozen=True, gc=False):
@@ -28,6 +34,8 @@ class CaseResult(Record, frozen=True, gc=False):
     detail: str = ""
     """The traceback or stack."""
     comparisons: tuple[Comparison, ...] = ()
+    scope: Scope = "test"
+    """What the entry stands for. A module or session is listed only where it went wrong."""
 
 
 class CellResults(Record, frozen=True):
@@ -43,3 +51,50 @@ class RunResults(Record, frozen=True):
     """In the order of `cell_order`, then by id."""
     record: RunRecord | None = None
     """None for JUnit files that torchmatrix did not produce."""
+
+
+def rerooted(tests: dict[str, CaseResult], reference: Collection[str]) -> dict[str, CaseResult]:
+    """Spell the ids as `reference` does, if it is the same suite run from another directory."""
+    if any("::" in test and test in reference for test in tests):
+        return tests
+    ours, theirs = _by_last_part(tests), _by_last_part(reference)
+    votes = Counter(
+        roots
+        for last_part in sorted(ours.keys() & theirs.keys())[:_ROOT_SAMPLE]
+        for pair in product(ours[last_part][:_ROOT_SAMPLE], theirs[last_part][:_ROOT_SAMPLE])
+        if (roots := _roots(*pair))
+    )
+    movable = {test for test, result in tests.items() if result.scope != "session"}
+    for old, new in sorted(votes, key=lambda roots: (-votes[roots], len("".join(roots)), roots)):
+        if all(test.startswith(old) for test in movable):
+            return {
+                new + test.removeprefix(old) if test in movable else test: result
+                for test, result in tests.items()
+            }
+    return tests
+
+
+def _by_last_part(tests: Collection[str]) -> dict[str, list[str]]:
+    """Group classnames by their last component and the test's name, which no root changes."""
+    groups: dict[str, list[str]] = {}
+    for test in sorted(tests):
+        classname, _, name = test.partition("::")
+        last = classname.replace("/", ".").rpartition(".")[2]
+        groups.setdefault(f"{last}::{name}", []).append(classname)
+    return groups
+
+
+def _roots(ours: str, theirs: str) -> tuple[str, str] | None:
+    """Return what stands before the common ending of two classnames, if that can be a root."""
+    parts = (reversed(classname.replace("/", ".").split(".")) for classname in (ours, theirs))
+    ending = [
+        part for part, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parts, strict=False))
+    ]
+    length = len(".".join(ending))
+    old, new = ours[: len(ours) - length], theirs[: len(theirs) - length]
+    # A class or module name alone also recurs in siblings: tests.cpu.test_ops, tests.gpu.test_ops.
+    modules = sum(not part[:1].isupper() for part in ending)
+    siblings = old.partition(".")[0] == new.partition(".")[0]
+    if old and new and modules < (2 if siblings else 1):
+        return None
+    return old, new

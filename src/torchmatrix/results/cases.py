@@ -1,0 +1,138 @@
+"""What one `<testcase>` element says."""
+
+import math
+import re
+from collections.abc import Iterable
+from sys import intern
+from xml.etree.ElementTree import Element
+
+from junitparser import Error, Failure, Skipped, xunit2
+from junitparser.junitparser import Result
+from msgspec.structs import replace
+
+from torchmatrix.model.results import CaseResult, Comparison, Outcome, Scope
+
+RECORD_PREFIX = "torchmatrix.error."
+MAX_MESSAGE = 4_000
+MAX_DETAIL = 16_000
+
+_PRECEDENCE: dict[Outcome, int] = {"skipped": 0, "passed": 1, "flaky": 2, "failed": 3}
+_NOT_RUN = {"notrun", "disabled", "skipped", "skip", "suppressed", "ignored"}
+_FAILED = {"failed", "fail", "failure", "error", "errored"}
+_SESSION_ENTRIES = {"pytest exit", "pytest::internal"}
+_COLLECTION_MESSAGES = {"collection failure", "collection skipped"}
+_COLOUR = re.compile(r"#x1B\[[\d;]*[A-Za-z]")
+_RECORD = re.compile(r"error=(\S+) bound=(\S+)(?: worst=(.*))?", re.DOTALL)
+_RAISED = re.compile(r"^(?:E {3})?([\w.]*(?:Error|Exception)(?::.*)?)$", re.MULTILINE)
+_MARKED = re.compile(r"^E +(.+)", re.MULTILINE)
+_SKIP_REASON = re.compile(r"""Skipped: (.*)["']\)$""", re.DOTALL)
+
+
+def case_id(element: Element) -> str:
+    classname, name = element.get("classname"), element.get("name", "")
+    return f"{classname}::{name}" if classname else name
+
+
+def read_case(element: Element) -> CaseResult:
+    seconds = read_seconds(element.get("time", ""))
+    comparisons = _comparisons(element.iter("property"))
+    if len(element) == 1 and element[0].tag == "properties" and len(element.attrib) <= 3:
+        return CaseResult("passed", seconds, comparisons=comparisons)
+    outcome, entry = _deciding_entry(element)
+    if entry is None:
+        return CaseResult(outcome, seconds, comparisons=comparisons)
+    scope: Scope = "test"
+    if entry.message in _COLLECTION_MESSAGES:
+        scope = "module"
+    elif case_id(element) in _SESSION_ENTRIES:
+        scope = "session"
+    return CaseResult(outcome, seconds, *_texts(entry), comparisons, scope)
+
+
+def read_suite_error(element: Element) -> CaseResult:
+    """Read an `<error>` or `<failure>` that belongs to a whole suite."""
+    error = Error.fromelem(element)  # type: ignore[no-untyped-call]
+    return CaseResult("failed", 0.0, *_texts(error), scope="session")
+
+
+def read_seconds(typed: str) -> float:
+    """Read `0.5`, `0,5`, `1,234.5` and `1.234,5`. A time that makes no sense is zero."""
+    if typed.rfind(",") > typed.rfind("."):
+        typed = typed.replace(".", "").replace(",", ".")
+    try:
+        seconds = float(typed.replace(",", ""))
+    except ValueError:
+        return 0.0
+    return seconds if 0 <= seconds < math.inf else 0.0
+
+
+def combined(first: CaseResult, second: CaseResult) -> CaseResult:
+    """Join two entries of one test: failed wins over flaky, over passed, over skipped."""
+    winner = second if _PRECEDENCE[second.outcome] > _PRECEDENCE[first.outcome] else first
+    return replace(winner, comparisons=_worst_of_each(first.comparisons + second.comparisons))
+
+
+def _deciding_entry(element: Element) -> tuple[Outcome, Result | None]:
+    case = xunit2.TestCase.fromelem(element)  # type: ignore[no-untyped-call]
+    entries = list(case)
+    statuses = {element.get("status", "").lower(), element.get("result", "").lower()}
+    failure = next((entry for entry in entries if isinstance(entry, Failure | Error)), None)
+    if failure is not None or statuses & _FAILED:
+        return "failed", failure
+    skip = next((entry for entry in entries if isinstance(entry, Skipped)), None)
+    if skip is not None or statuses & _NOT_RUN:
+        return "skipped", skip
+    attempts = [entry for entry in entries if isinstance(entry, xunit2.InterimResult)]
+    attempts += map(xunit2.RerunFailure.fromelem, element.iterfind("rerun"))
+    return ("flaky", attempts[0]) if attempts else ("passed", None)
+
+
+def _texts(entry: Result) -> tuple[str, str]:
+    """Return an entry's message and detail, with the cause in the message wherever it stood."""
+    trace = entry.stack_trace if isinstance(entry, xunit2.InterimResult) else None
+    message = _tidy(entry.message or "", MAX_MESSAGE)
+    detail = _tidy(trace or entry.text or "", MAX_DETAIL)
+    if isinstance(entry, Skipped):
+        if message in _COLLECTION_MESSAGES and (reason := _SKIP_REASON.search(detail)):
+            return reason[1], ""
+        return intern(message or _tidy(detail, MAX_MESSAGE)), ""
+    if not message or message in _COLLECTION_MESSAGES:
+        causes = _RAISED.findall(detail)[-1:] or _MARKED.findall(detail) or [detail or message]
+        message = _tidy(causes[0], MAX_MESSAGE)
+    if entry.type and entry.type.rpartition(".")[2] not in message:
+        message = f"{entry.type}: {message}".removesuffix(": ")
+    return message, detail
+
+
+def _tidy(text: str, limit: int) -> str:
+    if len(text) > limit:
+        kept = limit // 2 - 30
+        text = f"{text[:kept]}\n[{len(text) - 2 * kept:,} characters left out]\n{text[-kept:]}"
+    return _COLOUR.sub("", text).strip()
+
+
+def _comparisons(properties: Iterable[Element]) -> tuple[Comparison, ...]:
+    comparisons = []
+    for entry in properties:
+        name = entry.get("name", "")
+        if name.startswith(RECORD_PREFIX) and (found := _RECORD.fullmatch(entry.get("value", ""))):
+            try:
+                error, bound = float(found[1]), float(found[2])
+            except ValueError:
+                continue
+            comparisons.append(
+                Comparison(intern(name[len(RECORD_PREFIX) :]), error, bound, found[3])
+            )
+    return _worst_of_each(tuple(comparisons))
+
+
+def _worst_of_each(comparisons: tuple[Comparison, ...]) -> tuple[Comparison, ...]:
+    """Keep one comparison of each name, since a test may record in a loop."""
+    if len(comparisons) < 2:
+        return comparisons
+    worst: dict[str, Comparison] = {}
+    for comparison in comparisons:
+        kept = worst.setdefault(comparison.name, comparison)
+        if comparison.error > kept.error or math.isnan(comparison.error):
+            worst[comparison.name] = comparison
+    return tuple(worst.values())

@@ -1,0 +1,107 @@
+"""Reads one cell: its `cell.json`, its JUnit files, and the status that they call for."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from torchmatrix.model.axes import AXES, Axes, normalise
+from torchmatrix.model.results import CaseResult, CellResults
+from torchmatrix.model.run import CellRecord, Status
+from torchmatrix.results.cases import combined
+from torchmatrix.results.junit import JUnitFile, JUnitReader, OtherFormatError
+from torchmatrix.results.xml_input import UnreadableError, read_text
+from torchmatrix.system.run_folder import CELL_FILE, FORMAT
+
+_AXIS_ALIASES = {"pytorch": "torch", "py": "python"}
+
+_Problem = tuple[Status, str]
+
+
+def read_cell(
+    reader: JUnitReader,
+    label: CellRecord,
+    folder: Path | None,
+    files: Sequence[Path],
+    *,
+    may_be_empty: bool = False,
+) -> CellResults:
+    """Read a cell. `label` holds its id, and what to assume where no `cell.json` says more."""
+    record = label
+    problems: list[_Problem] = []
+    if folder and (folder / CELL_FILE).exists():
+        try:
+            stored = _read_record(folder / CELL_FILE)
+            record = replace(stored, id=label.id, axes=stored.axes or label.axes)
+        except UnreadableError as error:
+            record = replace(label, status="tested")
+            problems.append(("no-results", f"{label.id}/{CELL_FILE} {error}."))
+
+    tests: dict[str, CaseResult] = {}
+    for path in files:
+        name = f"{label.id}/{path.relative_to(folder).as_posix()}" if folder else path.name
+        try:
+            file = reader.read(path)
+        except UnreadableError as error:
+            if isinstance(error, OtherFormatError) and error.root == "coverage" and len(files) > 1:
+                continue
+            problems.append(("no-results", f"{name} {error}."))
+            continue
+        problems += _problems(name, file)
+        repeated = {t: combined(tests[t], file.tests[t]) for t in tests.keys() & file.tests.keys()}
+        tests |= file.tests
+        tests |= repeated
+
+    if not files:
+        problems.append(("no-results", "There is no JUnit file."))
+    elif not problems and not may_be_empty:
+        problems += _nothing_ran(tests)
+    if problems and record.status == "tested":
+        cause = "\n".join(cause for _, cause in problems)
+        record = replace(record, status=problems[0][0], cause=cause)
+    return CellResults(record, tests, folder)
+
+
+def _problems(name: str, file: JUnitFile) -> list[_Problem]:
+    if file.interrupted:
+        return [("interrupted", f"{name} has a nameless test, as an interrupted pytest leaves.")]
+    if file.claims_tests and not file.tests:
+        return [("no-results", f"{name} counts tests in its header, but lists none.")]
+    if file.claims_failures and not any(
+        result.outcome in ("failed", "flaky") for result in file.tests.values()
+    ):
+        return [("no-results", f"{name} counts failures in its header, but lists none.")]
+    return []
+
+
+def _nothing_ran(tests: dict[str, CaseResult]) -> list[_Problem]:
+    if any(result.outcome != "skipped" for result in tests.values()):
+        return []
+    return [("no-results", "Every test was skipped." if tests else "No test was collected.")]
+
+
+def _read_record(path: Path) -> CellRecord:
+    try:
+        # Floats stay as they were typed, so that an unquoted 2.10 is not 2.1.
+        fields = json.loads(read_text(path), parse_float=str)
+        if isinstance(fields, dict):
+            if (version := fields.get("format", FORMAT)) != FORMAT:
+                raise UnreadableError(f"has format {version}; upgrade torchmatrix to read it")
+            if isinstance(fields.get("axes"), dict):
+                fields["axes"] = _normalised(fields["axes"])
+        return msgspec.convert(fields, CellRecord, strict=False)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UnreadableError(f"is unreadable: {error}") from error
+
+
+def _normalised(typed: dict[str, object]) -> Axes:
+    axes = {}
+    for key, value in typed.items():
+        axis = _AXIS_ALIASES.get(key.strip().lower(), key.strip().lower())
+        if isinstance(value, dict | list):
+            raise UnreadableError(f"must give one value for the axis '{key}'")
+        if value not in (None, ""):
+            axes[axis] = normalise(axis, str(value)) if axis in AXES else str(value)
+    return axes

@@ -1,0 +1,111 @@
+"""Finds the cells in a run folder, or in anyone's folder of JUnit files."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torchmatrix.model.axes import DEFAULT_VARIANT, cell_order, normalise
+from torchmatrix.model.errors import UsageError
+from torchmatrix.model.results import CellResults, RunResults, rerooted
+from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.results.cells import read_cell
+from torchmatrix.results.junit import JUnitReader
+from torchmatrix.results.names import axes_from_names
+from torchmatrix.system.run_folder import CELL_FILE, JUNIT_FILE, RUN_FILE, read_record
+
+
+def load_results(path: Path) -> RunResults:
+    """Read a run folder, a folder of JUnit files, one cell's folder, or one JUnit file."""
+    try:
+        if not path.exists():
+            raise UsageError(f"{path} does not exist. Name a run folder or JUnit files.")
+        run = read_record(path / RUN_FILE, RunRecord) if (path / RUN_FILE).is_file() else None
+        cells = _planned_cells(path, run) if run and run.plan.cells else _found_cells(path)
+    except OSError as error:
+        raise UsageError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
+    if not cells:
+        raise UsageError(f"{path} holds no cell: it has no sub-folder and no XML file.")
+    cells = _with_implied_axes(cells)
+    cells.sort(key=lambda cell: (cell_order(cell.record.axes), cell.record.id))
+    return RunResults(_with_one_root(cells), run)
+
+
+def _planned_cells(path: Path, run: RunRecord) -> list[CellResults]:
+    reader = JUnitReader()
+    cells = []
+    for cell in run.plan.cells:
+        folder = path / cell.id
+        label = CellRecord(
+            id=cell.id, axes=cell.axes, status="not-run", cause="The run left no record of it."
+        )
+        # Without its cell.json, a JUnit file may be left over from an earlier run.
+        recorded = (folder / CELL_FILE).exists() and (folder / JUNIT_FILE).exists()
+        files = [folder / JUNIT_FILE] if recorded else []
+        cells.append(read_cell(reader, label, folder, files, may_be_empty=bool(run.selected_tests)))
+    return cells
+
+
+def _found_cells(path: Path) -> list[CellResults]:
+    if not path.is_dir() or (path / CELL_FILE).is_file():
+        entries = [path.absolute() if path.name else path.resolve()]
+    else:
+        entries = [
+            entry
+            for entry in sorted(path.iterdir())
+            if not _is_litter(entry.name) and (entry.is_dir() or _is_xml(entry))
+        ]
+    by_id: dict[str, Path] = {}
+    for entry in entries:
+        name = entry.stem if _is_xml(entry) else entry.name
+        if by_id.setdefault(name, entry) != entry:
+            raise UsageError(f"{by_id[name]} and {entry} are both the cell '{name}'. Rename one.")
+
+    reader = JUnitReader()
+    cells = []
+    for name, axes in axes_from_names(by_id).items():
+        entry = by_id[name]
+        folder, files = (entry, _xml_below(entry)) if entry.is_dir() else (None, [entry])
+        cells.append(read_cell(reader, CellRecord(id=name, axes=axes), folder, files))
+    return cells
+
+
+def _xml_below(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if _is_xml(path) and not path.is_dir() and not path.name.startswith("._")
+    )
+
+
+def _is_xml(path: Path) -> bool:
+    return path.suffix.lower() == ".xml"
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "__pycache__")
+
+
+def _with_implied_axes(cells: list[CellResults]) -> list[CellResults]:
+    """Name the default variant where there are others, and the GPU where several meet."""
+    has_variants = any("variant" in cell.record.axes for cell in cells)
+    gpus = {cell.record.observed.get("gpu") for cell in cells} - {None}
+    completed = []
+    for cell in cells:
+        axes = dict(cell.record.axes)
+        if len(gpus) > 1 and (gpu := cell.record.observed.get("gpu")):
+            axes.setdefault("gpu", normalise("gpu", gpu))
+        if has_variants:
+            axes.setdefault("variant", DEFAULT_VARIANT)
+        completed.append(replace(cell, record=replace(cell.record, axes=axes)))
+    return completed
+
+
+def _with_one_root(cells: list[CellResults]) -> tuple[CellResults, ...]:
+    """Spell every cell's test ids as most cells do."""
+
+    def popularity(cell: CellResults) -> tuple[int, int]:
+        first = next(iter(cell.tests), "")
+        return sum(first in other.tests for other in cells), len(cell.tests)
+
+    reference = max(cells, key=popularity).tests
+    return tuple(replace(cell, tests=rerooted(cell.tests, reference)) for cell in cells)

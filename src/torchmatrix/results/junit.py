@@ -1,0 +1,152 @@
+"""Reads one JUnit file."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from sys import intern
+from typing import Generic, TypeVar
+from xml.etree.ElementTree import Element
+
+from msgspec.structs import replace
+
+from torchmatrix.model.results import CaseResult
+from torchmatrix.results.cases import case_id, combined, read_case, read_seconds, read_suite_error
+from torchmatrix.results.xml_input import UnreadableError, closed_elements, read_text
+
+_SUITES = ("testsuites", "testsuite")
+_PYTEST_SUITE = ["name", "errors", "failures", "skipped", "tests", "time", "timestamp", "hostname"]
+_PLAIN_PASS = re.compile(r'<testcase classname="([^"]*" name="[^"]+)" time="([\d.,]*)" ?/>')
+_NEEDS_PARSER = re.compile(r"[&<\x00-\x1f]")
+_ADDRESS = re.compile(r"(?<=at )0x[\da-fA-F]{6,16}\b|\b0x(?!7f{11})[5-7][\da-f]{11}\b")
+_RERUN_MESSAGE = "Failed, then passed on a rerun; the file does not keep the failure."
+
+_Value = TypeVar("_Value")
+
+
+class OtherFormatError(UnreadableError):
+    """The file is XML, but not JUnit."""
+
+    def __init__(self, root: str) -> None:
+        super().__init__(f"is not JUnit: its root is <{root}>, not <testsuites> or <testsuite>")
+        self.root = root
+
+
+@dataclass
+class JUnitFile:
+    tests: dict[str, CaseResult] = field(default_factory=dict)
+    interrupted: bool = False
+    from_pytest: bool = False
+    claims_tests: bool = False
+    claims_failures: bool = False
+    passed_again: set[str] = field(default_factory=set)
+
+    def add(self, test: str, result: CaseResult) -> None:
+        if earlier := self.tests.get(test):
+            if earlier.outcome == result.outcome == "passed":
+                self.passed_again.add(test)
+            result = combined(earlier, result)
+        self.tests[test] = result
+
+
+class _Memo(dict[str, _Value], Generic[_Value]):
+    """A cache whose hits run no Python code, which matters at a million tests."""
+
+    def __init__(self, compute: Callable[[str], _Value]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: str) -> _Value:
+        value = self[key] = self._compute(key)
+        return value
+
+
+class JUnitReader:
+    """Reads the files of one run, which share their ids and plain passes in memory."""
+
+    def __init__(self) -> None:
+        self._ids = _Memo(_plain_id)
+        self._passes = _Memo(lambda time: CaseResult("passed", read_seconds(time)))
+
+    def read(self, path: Path) -> JUnitFile:
+        text = read_text(path)
+        try:
+            file, rest = self._lift_plain_passes(text)
+            _read_elements(rest, file)
+        except UnreadableError:
+            # Only the whole text gives the error's true line and column.
+            file = JUnitFile()
+            _read_elements(text, file)
+        # pytest-rerunfailures writes each failed attempt as one more pass.
+        for test in file.passed_again if file.from_pytest else ():
+            if (result := file.tests[test]).outcome == "passed":
+                file.tests[test] = replace(result, outcome="flaky", message=_RERUN_MESSAGE)
+        file.tests = _without_addresses(file.tests)
+        return file
+
+    def _lift_plain_passes(self, text: str) -> tuple[JUnitFile, str]:
+        """Read pytest's empty `<testcase/>` elements, and return the text that is left to parse."""
+        # Outside comments, CDATA and processing instructions, `<` always opens a real element.
+        if "<!" in text or text.find("<?", 1) > 0:
+            return JUnitFile(), text
+        pieces = _PLAIN_PASS.split(text)
+        ids = list(map(self._ids.__getitem__, pieces[1::3]))
+        if _has_address("\n".join(ids)):  # Such ids are numbered in the order of the file.
+            return JUnitFile(), text
+        file = JUnitFile(dict(zip(ids, map(self._passes.__getitem__, pieces[2::3]), strict=True)))
+        if len(file.tests) < len(ids):
+            file.passed_again = {test for test, times in Counter(ids).items() if times > 1}
+        return file, "".join(pieces[::3])
+
+
+def _plain_id(attributes: str) -> str:
+    if _NEEDS_PARSER.search(attributes):
+        [(element, _)] = closed_elements(f'<testcase classname="{attributes}"/>')
+        return intern(case_id(element))
+    classname, _, name = attributes.partition('" name="')
+    return intern(f"{classname}::{name}" if classname else name)
+
+
+def _read_elements(text: str, file: JUnitFile) -> None:
+    for element, ancestors in closed_elements(text):
+        if (root := (ancestors[0] if ancestors else element).tag) not in _SUITES:
+            raise OtherFormatError(root)
+        if element.tag == "testcase":
+            result = read_case(element)
+            if element.get("name") or result.outcome != "passed":
+                file.add(intern(case_id(element) or "(unnamed test)"), result)
+            else:
+                file.interrupted = True
+            element.clear()
+        elif element.tag in _SUITES:
+            _read_header(element, file)
+        elif element.tag in ("error", "failure") and ancestors[-1].tag in _SUITES:
+            file.add(ancestors[-1].get("name") or "(unnamed suite)", read_suite_error(element))
+
+
+def _read_header(suite: Element, file: JUnitFile) -> None:
+    def claims(count: str) -> bool:
+        return bool(re.fullmatch(r"0*[1-9]\d*", suite.get(count, "")))
+
+    # `junit_suite_name` changes the name, but not which attributes pytest writes, in what order.
+    file.from_pytest |= suite.get("name") in ("pytest", "pytest tests")
+    file.from_pytest |= list(suite.attrib) == _PYTEST_SUITE
+    file.claims_tests |= claims("tests")
+    file.claims_failures |= claims("failures") or claims("errors")
+
+
+def _has_address(text: str) -> bool:
+    return "0x" in text and bool(_ADDRESS.search(text))
+
+
+def _without_addresses(tests: dict[str, CaseResult]) -> dict[str, CaseResult]:
+    """Mask the memory addresses in ids, and number the ids that then look alike."""
+    if not _has_address("\n".join(tests)):
+        return tests
+    seen: Counter[str] = Counter()
+    masked = {}
+    for test, result in tests.items():
+        stable = _ADDRESS.sub("0x...", test)
+        seen[stable] += 1
+        masked[stable if seen[stable] == 1 else f"{stable} #{seen[stable]}"] = result
+    return masked

@@ -1,0 +1,122 @@
+"""Turns a file into XML elements, whatever its encoding, and within the limits."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn, cast
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from xml.parsers import expat
+
+MAX_BYTES = 512 * 2**20
+MAX_DEPTH = 100
+
+_CHUNK = 2**16
+# UTF-32 comes first, since its little-endian marks begin like those of UTF-16.
+_OPENINGS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (b"<\0", "utf-16-le"),
+    (b"\0<", "utf-16-be"),
+)
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_ESCAPE_REFERENCE = re.compile("&#(?:27|x1[bB]);")
+
+
+class UnreadableError(Exception):
+    """A file cannot be read. The message goes on from the file's name."""
+
+
+class _PrologEnded(Exception):
+    pass
+
+
+def read_text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            raise UnreadableError("is not a regular file")
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise UnreadableError(
+                f"has {size / 2**20:,.0f} MiB, and the limit is {MAX_BYTES // 2**20} MiB; "
+                "split it, or leave captured output out of it"
+            )
+        text = _decode(path.read_bytes()).lstrip("\ufeff \t\r\n")
+    except OSError as error:
+        raise UnreadableError(f"cannot be opened: {error.strerror}") from error
+    if not text:
+        raise UnreadableError("is empty")
+    if "<!ENTITY" in text:
+        _refuse_entities(text)
+    # XML forbids the escape character, but tools write coloured output all the same.
+    return _ESCAPE_REFERENCE.sub("#x1B", text.replace("\x1b", "#x1B"))
+
+
+def closed_elements(text: str) -> Iterator[tuple[Element, list[Element]]]:
+    """Yield each element as it closes, with its ancestors from the root down."""
+    parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
+    ancestors: list[Element] = []
+    position, size = 0, _CHUNK
+    try:
+        while position < len(text):
+            parser.feed(text[position : position + size])
+            position += size
+            if position >= len(text):
+                parser.close()
+            # expat scans an unfinished token anew on each feed, so a long one needs longer feeds.
+            size *= 2
+            for event, element in cast("Iterator[tuple[str, Element]]", parser.read_events()):
+                size = _CHUNK
+                if event == "end":
+                    yield ancestors.pop(), ancestors
+                    continue
+                if element.tag[0] == "{":
+                    element.tag = element.tag.rpartition("}")[2]
+                ancestors.append(element)
+                if len(ancestors) > MAX_DEPTH:
+                    raise UnreadableError(f"nests elements deeper than the limit of {MAX_DEPTH}")
+    except ParseError as error:
+        raise UnreadableError(f"is cut short or is not well-formed XML ({error})") from error
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for opening, name in _OPENINGS if data.startswith(opening)), None)
+    if encoding is None:
+        declared = _DECLARED.match(data[:1024])
+        encoding = declared[1].decode() if declared else "utf-8"
+        # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+        if encoding.lower().startswith(("utf", "ucs", "unicode")):
+            encoding = "utf-8"
+    try:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            return _UNDECODED.sub(_as_windows_1252, data.decode(encoding, "surrogateescape"))
+    except LookupError as error:
+        raise UnreadableError(f"declares the unknown encoding '{encoding}'") from error
+    except UnicodeError as error:
+        raise UnreadableError(f"is cut short or is not valid {encoding}") from error
+
+
+def _as_windows_1252(stray: re.Match[str]) -> str:
+    return stray[0].encode(errors="surrogateescape").decode("cp1252", "replace")
+
+
+def _refuse_entities(text: str) -> None:
+    """Tell a real declaration from one that a test's output merely quotes."""
+
+    def refuse(*_: object) -> NoReturn:
+        raise UnreadableError("declares XML entities, which are refused")
+
+    def stop(*_: object) -> NoReturn:
+        raise _PrologEnded
+
+    parser = expat.ParserCreate()
+    parser.EntityDeclHandler = refuse
+    parser.StartElementHandler = stop
+    with suppress(_PrologEnded, expat.ExpatError):
+        parser.Parse(text, True)

@@ -1,0 +1,76 @@
+"""Cells that were not tested: a failed build or import, or something outside the project."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torchmatrix.model.run import CellRecord, Status
+from torchmatrix.model.verdict import BaselineState
+from torchmatrix.verdict.matrix import Column, Matrix, cell_set
+from torchmatrix.verdict.messages import first_error, signature
+from torchmatrix.verdict.symptoms import WHOLE_CELL, Sighting, Symptom
+
+STATUS_PHRASES: dict[Status, str] = {
+    "setup-failed": "could not be set up",
+    "build-failed": "did not build",
+    "import-failed": "did not import",
+    "mismatch": "has other versions than its label",
+    "no-results": "gave no complete results",
+    "interrupted": "was interrupted",
+    "not-run": "was not run",
+}
+_PROJECT_FAULTS: tuple[Status, ...] = ("build-failed", "import-failed")
+
+
+def cell_failures(matrix: Matrix) -> Iterator[Symptom]:
+    groups: dict[tuple[Status, str], list[Column]] = defaultdict(list)
+    for column in matrix.columns:
+        if column.record.status != "tested":
+            groups[column.record.status, _signature(column.record)].append(column)
+    for (status, cause), columns in groups.items():
+        ours = status in _PROJECT_FAULTS
+        sightings = [
+            Sighting(
+                column,
+                _message(column.record),
+                _state(column) if ours and matrix.baseline else None,
+                column.record.cause,
+            )
+            for column in columns
+        ]
+        good = cell_set(other for other in matrix.columns if not ours or _got_past(status, other))
+        good &= ~cell_set(columns)
+        yield Symptom("cell", WHOLE_CELL, cause, sightings, good, attributable=ours, can_block=ours)
+
+
+def cell_fixes(matrix: Matrix) -> Iterator[Symptom]:
+    groups: dict[str, list[Sighting]] = defaultdict(list)
+    for column in matrix.columns:
+        before = column.before.record if column.before else None
+        if before and before.status in _PROJECT_FAULTS and _got_past(before.status, column):
+            groups[_signature(before)].append(Sighting(column, _message(before)))
+    for cause, sightings in groups.items():
+        others = cell_set(column for column in matrix.columns if column.before)
+        others &= ~cell_set(sighting.column for sighting in sightings)
+        yield Symptom("fixed", WHOLE_CELL, cause, sightings, others, can_block=False)
+
+
+def _message(record: CellRecord) -> str:
+    return first_error(record.cause) or f"The cell {STATUS_PHRASES[record.status]}."
+
+
+def _signature(record: CellRecord) -> str:
+    return f"{record.status}: {signature(first_error(record.cause))}"
+
+
+def _got_past(failure: Status, column: Column) -> bool:
+    status = column.record.status
+    if status in _PROJECT_FAULTS:
+        return (failure, status) == ("build-failed", "import-failed")
+    return status == "tested" or bool(column.tests)
+
+
+def _state(column: Column) -> BaselineState:
+    before, now = column.before, column.record
+    if before and before.record.status == now.status:
+        return "existing" if _signature(before.record) == _signature(now) else "new"
+    return "new" if before and _got_past(now.status, before) else "unknown"

@@ -1,0 +1,95 @@
+"""What the verdict says of each cell: its counts, and what was left untested in it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from torchmatrix.model.policy import Rule
+from torchmatrix.model.verdict import CellVerdict, Counts, Omission
+from torchmatrix.verdict.absences import OMITTED
+from torchmatrix.verdict.cell_failures import STATUS_PHRASES
+from torchmatrix.verdict.matrix import Column, Matrix, cell_set
+from torchmatrix.verdict.messages import first_error
+from torchmatrix.verdict.wording import listed
+
+_NEEDS_GPU = re.compile(
+    r"gpu|cuda|cudnn|nccl|nvidia|compute capability|ampere|hopper|blackwell|\bsm_?\d\d", re.I
+)
+
+
+def summarise(column: Column) -> CellVerdict:
+    record = column.record
+    outcomes = Counter(result.outcome for result in column.unusual.values())
+    return CellVerdict(
+        id=record.id,
+        axes=record.axes,
+        observed=record.observed,
+        backend=record.backend,
+        status=record.status,
+        counts=Counts(
+            passed=len(column.tests) - len(column.unusual),
+            failed=outcomes["failed"],
+            skipped=outcomes["skipped"],
+            flaky=outcomes["flaky"],
+        ),
+        cause=record.cause,
+        warnings=record.warnings,
+        machine=record.machine,
+        device_code=record.device_code,
+        skipped_without_gpu=_skipped_for_gpu(column) if _lacks_gpu(column) else 0,
+        baseline_cell=column.before.record.id if column.before else None,
+    )
+
+
+def untested(matrix: Matrix, *, require_gpu: bool) -> tuple[str, ...]:
+    """Return a sentence for each thing that was asked for and could not be tested."""
+    cells: dict[str, list[str]] = defaultdict(list)
+    for column in matrix.columns:
+        record = column.record
+        if record.status != "tested":
+            cause = first_error(record.cause).rstrip(".")
+            phrase = STATUS_PHRASES[record.status] + (f": {cause}" if cause else "")
+            cells[phrase].append(record.id)
+        elif not column.ran_a_test:
+            cells["ran no test"].append(record.id)
+        elif "pytest::internal" in column.tests:
+            cells["stopped at an internal error of pytest"].append(record.id)
+        if require_gpu and _lacks_gpu(column):
+            cells["had no GPU, though `require_gpu` is set"].append(record.id)
+    return tuple(f"{listed(ids, most=4)} {phrase}." for phrase, ids in cells.items())
+
+
+def omissions(matrix: Matrix, rules: Sequence[Rule]) -> tuple[Omission, ...]:
+    left_out: dict[Rule, list[tuple[str, Column]]] = {rule: [] for rule in rules}
+    for column in matrix.columns if rules else ():
+        for test, result in column.unusual.items():
+            if result.outcome == "skipped" and result.message.startswith(OMITTED):
+                # The runner matched ids before any was masked or rerooted, so the reason leads.
+                named = [
+                    rule for rule in rules if result.message == (OMITTED + rule.reason).strip()
+                ]
+                covering = [rule for rule in named or rules if rule.covers(test, column.where)]
+                for rule in (covering or named)[:1]:
+                    left_out[rule].append((test, column))
+    return tuple(
+        Omission(
+            rule,
+            len({test for test, _ in entries}),
+            tuple(c.record.id for c in matrix.members(cell_set(c for _, c in entries))),
+        )
+        for rule, entries in left_out.items()
+        if entries
+    )
+
+
+def _lacks_gpu(column: Column) -> bool:
+    return column.record.machine is not None and column.record.machine.gpu is None
+
+
+def _skipped_for_gpu(column: Column) -> int:
+    reasons = Counter(r.message for r in column.unusual.values() if r.outcome == "skipped")
+    return sum(
+        count
+        for reason, count in reasons.items()
+        if _NEEDS_GPU.search(reason) and not reason.startswith(OMITTED)
+    )

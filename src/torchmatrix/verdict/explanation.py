@@ -1,0 +1,140 @@
+"""Explains a set of bad cells: conditions, boundaries, and what differs from a good cell."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchmatrix.model.axes import AXES, AXIS_TITLES, Axes, is_ordered, numbers, value_order
+from torchmatrix.model.conditions import Condition, Term
+from torchmatrix.model.plan import Plan
+from torchmatrix.model.verdict import Boundary, Change, Difference
+from torchmatrix.verdict.attribution import Attribution
+from torchmatrix.verdict.matrix import CellSet, Column, Matrix
+from torchmatrix.verdict.separation import Separation
+from torchmatrix.verdict.wording import listed
+
+
+@dataclass(frozen=True)
+class Explanation:
+    conditions: tuple[str, ...] = ()
+    boundaries: tuple[Boundary, ...] = ()
+    separating_cells: tuple[Axes, ...] = ()
+    difference: Difference | None = None
+    note: str | None = None
+
+
+class Explainer:
+    def __init__(self, matrix: Matrix) -> None:
+        records = [column.record for column in matrix.columns]
+        self._matrix = matrix
+        self._attribution = Attribution([record.axes for record in records])
+        self._separation = Separation(
+            records, matrix.run.record.plan if matrix.run.record else Plan()
+        )
+        self._explained: dict[tuple[CellSet, CellSet], Explanation] = {}
+
+    def explain(self, bad: CellSet, good: CellSet) -> Explanation:
+        if (bad, good) not in self._explained:
+            self._explained[bad, good] = self._explain(bad, good) if good else Explanation()
+        return self._explained[bad, good]
+
+    def _explain(self, bad: CellSet, good: CellSet) -> Explanation:
+        conditions = self._attribution.conditions(bad, good)
+        separating = self._separation.cells_for(conditions)
+        return Explanation(
+            tuple(map(str, conditions)),
+            tuple(self._boundaries(conditions, bad, good)),
+            separating,
+            self._difference(bad, good),
+            _confounded(conditions, separable=bool(separating)),
+        )
+
+    def _boundaries(
+        self, conditions: list[Condition], bad: CellSet, good: CellSet
+    ) -> Iterator[Boundary]:
+        """Yield each axis's boundaries, as the simplest condition that names it sees them."""
+        for axis in filter(is_ordered, AXES):
+            naming = (c for c in conditions if any(term.axis == axis for term in c.terms))
+            condition = next(naming, None)
+            for terms in condition.alternatives if condition else ():
+                if boundary := self._boundary(axis, terms, bad, good):
+                    yield boundary
+
+    def _boundary(
+        self, axis: str, terms: tuple[Term, ...], bad: CellSet, good: CellSet
+    ) -> Boundary | None:
+        if not any(term.axis == axis and term.op != "!=" for term in terms):
+            return None
+        # A good cell counts only if nothing but this axis keeps it from meeting the terms.
+        good &= self._attribution.meeting_all(term for term in terms if term.axis != axis)
+        bad_values = self._values(axis, bad & self._attribution.meeting_all(terms))
+        first, last = bad_values[0], bad_values[-1]
+        good_values = self._values(axis, good)
+        older = [value for value in good_values if numbers(value) < numbers(first)]
+        newer = [value for value in good_values if numbers(value) > numbers(last)]
+        return Boundary(
+            axis,
+            last_good=older[-1] if older else None,
+            first_bad=first if older else None,
+            last_bad=last if newer else None,
+            good_again=newer[0] if newer else None,
+        )
+
+    def _values(self, axis: str, cells: CellSet) -> list[str]:
+        values = {column.record.axes.get(axis, "") for column in self._matrix.members(cells)}
+        return sorted(filter(numbers, values), key=lambda value: value_order(axis, value))
+
+    def _difference(self, bad: CellSet, good: CellSet) -> Difference:
+        passing, failing = next(
+            (passing.record, failing.record)
+            for passing, failing in self._nearest_first
+            if passing.bit & good and failing.bit & bad
+        )
+        return Difference(
+            passing.id,
+            failing.id,
+            changes(passing.packages, failing.packages)
+            if passing.packages and failing.packages
+            else (),
+            changes(passing.variables, failing.variables),
+        )
+
+    @cached_property
+    def _nearest_first(self) -> list[tuple[Column, Column]]:
+        """Every pair of cells, by how many axes differ and then by how many versions apart."""
+        columns = self._matrix.columns
+        places: dict[Column, list[int]] = {column: [] for column in columns}
+        for axis in AXES:
+            values = {
+                column: value_order(axis, column.record.axes.get(axis, "")) for column in columns
+            }
+            in_order = sorted(set(values.values()))
+            for column in columns:
+                places[column].append(in_order.index(values[column]))
+
+        def distance(pair: tuple[Column, Column]) -> tuple[int, int]:
+            steps = [abs(a - b) for a, b in zip(places[pair[0]], places[pair[1]], strict=True)]
+            return len(steps) - steps.count(0), sum(steps)
+
+        return sorted(((a, b) for a in columns for b in columns if a is not b), key=distance)
+
+
+def changes(good: Mapping[str, str], bad: Mapping[str, str]) -> tuple[Change, ...]:
+    return tuple(
+        Change(name, good.get(name), bad.get(name))
+        for name in sorted(good.keys() | bad.keys())
+        if good.get(name) != bad.get(name)
+    )
+
+
+def _confounded(conditions: list[Condition], *, separable: bool) -> str | None:
+    if len(conditions) < 2:
+        return None
+    named = [{term.axis for term in condition.terms} for condition in conditions]
+    disputed = set.union(*named) - set.intersection(*named)
+    titles = [AXIS_TITLES[axis] for axis in AXES if axis in disputed]
+    if len(titles) > 1:
+        note = f"These cells cannot tell {listed(titles)} apart, since they move together."
+    else:
+        note = f"These cells cannot tell whether {titles[0]} plays a part."
+    return note if separable else f"{note} No valid cell of these versions would separate them."

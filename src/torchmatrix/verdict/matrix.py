@@ -1,0 +1,144 @@
+"""The results lined up for questions: what did this test do in that cell, and on the baseline?"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from torchmatrix.model.axes import DEFAULT_VARIANT, Axes, cell_order, normalise
+from torchmatrix.model.results import CaseResult, CellResults, Outcome, RunResults, rerooted
+from torchmatrix.verdict.pairing import pair_cells
+
+CellSet = int
+"""Some of a run's cells, one bit for each."""
+
+RAN: tuple[Outcome, ...] = ("passed", "failed", "flaky")
+_PASSED = CaseResult("passed")
+
+
+class Column:
+    """One cell's results."""
+
+    def __init__(self, results: CellResults, bit: CellSet, selection: frozenset[str]) -> None:
+        self.record = results.record
+        self.tests = results.tests
+        self.bit = bit
+        self.selection = selection
+        """If not empty, only these tests were asked for."""
+        self.before: Column | None = None
+        """The baseline's cell to compare with."""
+        self.unusual = {
+            test: result for test, result in self.tests.items() if result.outcome != "passed"
+        }
+        self._modules = {
+            test.replace("::", "."): result
+            for test, result in self.unusual.items()
+            if result.scope == "module"
+        }
+
+    @cached_property
+    def where(self) -> Axes:
+        """What a rule's `when` sees: the axes, and what was only observed."""
+        observed = self.record.observed
+        implied = {
+            axis: normalise(axis, observed[axis]) for axis in ("gpu", "gcc") if axis in observed
+        }
+        return {"variant": DEFAULT_VARIANT} | implied | self.record.axes
+
+    @cached_property
+    def ran_a_test(self) -> bool:
+        return any(
+            result.scope == "test" and result.outcome in RAN for result in self.tests.values()
+        )
+
+    @cached_property
+    def finished(self) -> bool:
+        """Whether a test that is absent here is really absent, and not merely never reached."""
+        if self.record.status != "tested" or "pytest::internal" in self.tests:
+            return False
+        # By default pytest runs nothing once a module has failed to import.
+        return self.ran_a_test or all(
+            result.outcome != "failed" for result in self.unusual.values()
+        )
+
+    @property
+    def lists_every_test(self) -> bool:
+        return self.finished and not self.selection
+
+    def result(self, test: str) -> CaseResult | None:
+        """Return the test's own entry, or else that of a module that failed or skipped whole."""
+        if found := self.tests.get(test):
+            return found
+        if self._modules:
+            for package in _packages(test):
+                if package in self._modules:
+                    return self._modules[package]
+        return None
+
+    def result_like(self, test: str, seen: CaseResult) -> CaseResult | None:
+        """As `result`, but knows that a module or session which went well has no entry."""
+        if seen.scope == "test" or test in self.tests:
+            return self.result(test)
+        if seen.scope == "session":
+            return _PASSED if self.finished else None
+        return _PASSED if test.replace("::", ".") in self._collected else None
+
+    @cached_property
+    def _collected(self) -> set[str]:
+        classnames = {test.partition("::")[0] for test in self.tests if "::" in test}
+        return {package for classname in classnames for package in _packages(classname)}
+
+
+class Matrix:
+    """A run's cells, each paired with the baseline's where there is one."""
+
+    def __init__(self, run: RunResults, baseline: RunResults | None) -> None:
+        self.run = run
+        self.baseline = baseline
+        self.columns = _columns(run)
+        self.tests: set[str] = set().union(*(column.tests for column in self.columns))
+        if baseline:
+            cells = tuple(
+                replace(cell, tests=rerooted(cell.tests, self.tests)) for cell in baseline.cells
+            )
+            earlier = _columns(replace(baseline, cells=cells))
+            pairs = pair_cells([c.record for c in self.columns], [c.record for c in earlier])
+            for new, old in pairs.items():
+                self.columns[new].before = earlier[old]
+
+    def members(self, cells: CellSet) -> list[Column]:
+        return [column for column in self.columns if column.bit & cells]
+
+    def having(self, test: str, seen: CaseResult, *outcomes: Outcome) -> CellSet:
+        """Return the cells in which the test itself has one of these outcomes."""
+        return cell_set(
+            column
+            for column in self.columns
+            if (result := column.tests.get(test) or _implied(column, test, seen))
+            and result.outcome in outcomes
+        )
+
+
+def cell_set(columns: Iterable[Column]) -> CellSet:
+    cells = 0
+    for column in columns:
+        cells |= column.bit
+    return cells
+
+
+def _implied(column: Column, test: str, seen: CaseResult) -> CaseResult | None:
+    return None if seen.scope == "test" else column.result_like(test, seen)
+
+
+def _columns(run: RunResults) -> list[Column]:
+    selection = frozenset(run.record.selected_tests if run.record else ())
+    cells = sorted(run.cells, key=lambda cell: (cell_order(cell.record.axes), cell.record.id))
+    return [Column(cell, 1 << index, selection) for index, cell in enumerate(cells)]
+
+
+def _packages(test: str) -> Iterator[str]:
+    """Yield `a.b.C`, `a.b` and `a` for the test `a.b.C::name`."""
+    package = test.partition("::")[0]
+    while package:
+        yield package
+        package = package.rpartition(".")[0]

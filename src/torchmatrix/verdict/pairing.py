@@ -1,0 +1,88 @@
+"""Finds the baseline's cell that each cell is compared with."""
+
+from collections.abc import Sequence
+
+from torchmatrix.model.axes import AXIS_TITLES, DEFAULT_VARIANT, Axes, is_ordered, numbers
+from torchmatrix.model.run import CellRecord
+
+# A new torch brings its own CUDA and cuDNN, so these three may move in a single bump.
+_MOVE_TOGETHER = {"torch", "cuda", "cudnn"}
+
+_Distance = tuple[int, int]
+
+
+def pair_cells(cells: Sequence[CellRecord], baseline: Sequence[CellRecord]) -> dict[int, int]:
+    """Map positions in `cells` to positions in `baseline`, using each at most once.
+
+    A cell without a namesake is paired with a cell that is gone, and only if each is the other's
+    single nearest. A wrong pair could excuse a new failure, so a tie pairs nothing.
+    """
+    by_id = {cell.id: position for position, cell in enumerate(baseline)}
+    pairs = {position: by_id[cell.id] for position, cell in enumerate(cells) if cell.id in by_id}
+    gone = set(range(len(baseline))) - set(pairs.values())
+    alone = len(cells) == len(baseline) == 1
+    distances = {
+        (new, old): distance
+        for new in range(len(cells))
+        if new not in pairs
+        for old in gone
+        if (distance := _distance(cells[new].axes, baseline[old].axes, alone=alone))
+    }
+    while found := _mutually_nearest(distances):
+        pairs |= found
+        taken = set(found.values())
+        distances = {
+            (new, old): distance
+            for (new, old), distance in distances.items()
+            if new not in found and old not in taken
+        }
+    return pairs
+
+
+def describe_bump(cell: CellRecord, before: CellRecord) -> str | None:
+    changes = [
+        f"{AXIS_TITLES.get(axis, axis)} {before.axes[axis]} to {cell.axes[axis]}"
+        for axis in _differing(cell.axes, before.axes)
+    ]
+    if not changes:
+        return None
+    return f"{cell.id} is compared with {before.id}, which it replaces ({', '.join(changes)})."
+
+
+def _differing(new: Axes, old: Axes) -> list[str]:
+    return [axis for axis in new if axis in old and new[axis] != old[axis]]
+
+
+def _distance(new: Axes, old: Axes, *, alone: bool) -> _Distance | None:
+    """How far a bump from `old` to `new` is, or None if no bump leads there."""
+    if new.get("variant", DEFAULT_VARIANT) != old.get("variant", DEFAULT_VARIANT):
+        return None
+    if not alone and not (new.keys() & old.keys()) - {"variant"}:
+        return None
+    moved = _differing(new, old)
+    if any(axis == "gpu" or not is_ordered(axis) for axis in moved):
+        return None
+    if len(moved) > 1 and not _MOVE_TOGETHER.issuperset(moved):
+        return None
+    return len(moved), -sum(_shared_components(new[axis], old[axis]) for axis in moved)
+
+
+def _shared_components(new: str, old: str) -> int:
+    same = [ours == theirs for ours, theirs in zip(numbers(new), numbers(old), strict=False)]
+    return [*same, False].index(False)
+
+
+def _mutually_nearest(distances: dict[tuple[int, int], _Distance]) -> dict[int, int]:
+    of_new: dict[int, list[_Distance]] = {}
+    of_old: dict[int, list[_Distance]] = {}
+    for (new, old), distance in sorted(distances.items(), key=lambda item: item[1]):
+        of_new.setdefault(new, []).append(distance)
+        of_old.setdefault(old, []).append(distance)
+    return {
+        new: old
+        for (new, old), distance in distances.items()
+        if all(
+            ranked[0] == distance and distance not in ranked[1:2]
+            for ranked in (of_new[new], of_old[old])
+        )
+    }

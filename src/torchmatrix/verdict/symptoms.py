@@ -1,0 +1,37 @@
+"""What each kind of check reports, before symptoms with one cause become one finding."""
+
+from dataclasses import dataclass
+
+from torchmatrix.model.verdict import BaselineState, Kind
+from torchmatrix.verdict.matrix import CellSet, Column
+
+WHOLE_CELL = ""
+"""Stands for the test where a cell as a whole went wrong. Only the pattern `*` matches it."""
+
+
+@dataclass(slots=True)
+class Sighting:
+    """A symptom in one cell."""
+
+    column: Column
+    message: str
+    baseline: BaselineState | None = None
+    detail: str = ""
+    error_size: float | None = None
+    note: str | None = None
+
+
+@dataclass(slots=True)
+class Symptom:
+    """One test going wrong in one way."""
+
+    kind: Kind
+    test: str
+    signature: str
+    sightings: list[Sighting]
+    good: CellSet
+    """The cells that show its absence. A cell that is neither here nor sighted is no evidence."""
+    attributable: bool = True
+    """False where the cells are a matter of luck, as with a flaky test or a refused download."""
+    can_block: bool = True
+    note: str | None = None
