@@ -1,0 +1,52 @@
+// Host-side pieces that the launchers share.
+#pragma once
+
+#include <algorithm>
+#include <climits>
+
+#include "kernels.h"
+#include "pack.cuh"
+
+#define FUSEDOPS_TRY(call)                                                \
+  do {                                                                    \
+    if (const cudaError_t status = (call); status != cudaSuccess) return status; \
+  } while (false)
+
+namespace fusedops::cuda {
+
+constexpr int kWarpSize = 32;
+
+// Calls `launch` with a value of the element type.
+template <typename Launch>
+cudaError_t with_element_type(DType dtype, Launch launch) {
+  switch (dtype) {
+    case DType::kFloat32: return launch(float{});
+    case DType::kFloat16: return launch(__half{});
+    case DType::kBFloat16: return launch(__nv_bfloat16{});
+  }
+  return cudaErrorInvalidValue;
+}
+
+// Whole warps that cover `items`, `per_thread` at a time, but no more than `limit` threads.
+inline int threads_for(int64_t items, int per_thread, int limit) {
+  return std::min<int64_t>(ceil_div(items, per_thread * kWarpSize) * kWarpSize, limit);
+}
+
+inline cudaError_t device_attribute(cudaDeviceAttr attribute, int* value) {
+  int device;
+  FUSEDOPS_TRY(cudaGetDevice(&device));
+  return cudaDeviceGetAttribute(value, attribute, device);
+}
+
+// How many blocks of `kernel` the whole GPU runs at once.
+template <typename Kernel>
+cudaError_t resident_blocks(Kernel kernel, dim3 block, size_t shared_bytes, int* count) {
+  int multiprocessors, each;
+  FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
+  FUSEDOPS_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, block.x * block.y,
+                                                             shared_bytes));
+  *count = multiprocessors * each;
+  return cudaSuccess;
+}
+
+}  // namespace fusedops::cuda

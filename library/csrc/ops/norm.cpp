@@ -1,0 +1,103 @@
+#include <torch/library.h>
+
+#include "operands.h"
+
+namespace fusedops {
+namespace {
+
+const char* norm_name(bool centered) {
+  return centered ? "fusedops.layer_norm" : "fusedops.rms_norm";
+}
+
+// Returns (output, x + residual, mean, rstd).
+std::tuple<Tensor, Tensor, Tensor, Tensor> norm(const Tensor& x, const OptionalTensor& residual_,
+                                                const Tensor& weight_, const OptionalTensor& bias_,
+                                                double eps, bool centered,
+                                                bool zero_centered_gamma) {
+  const char* op = norm_name(centered);
+  const Operands operands(op, x);
+  const int64_t width = x.size(-1), rows = width ? x.numel() / width : 0;
+  const Tensor residual = operands.take("residual", residual_, x.sizes());
+  const Tensor weight = operands.take("weight", weight_, {width});
+  const Tensor bias = operands.take("bias", bias_, {width});
+  TORCH_CHECK_VALUE(centered || !bias.defined(), op, ": RMSNorm takes no bias");
+  TORCH_CHECK_VALUE(eps >= 0, op, ": eps must be zero or more, but is ", eps);
+
+  const Tensor output = operands.allocate(x.sizes());
+  const Tensor sum = operands.allocate_if(residual.defined(), x.sizes());
+  const Tensor mean = operands.allocate_float32({centered ? rows : 0});
+  const Tensor rstd = operands.allocate_float32({rows});
+  if (rows > 0) {
+    launch(x.device(), NormForward{.dtype = operands.dtype(),
+                                   .rows = rows,
+                                   .width = width,
+                                   .centered = centered,
+                                   .gamma_offset = zero_centered_gamma ? 1.0f : 0.0f,
+                                   .eps = static_cast<float>(eps),
+                                   .input = pointer(operands.x()),
+                                   .residual = pointer(residual),
+                                   .weight = pointer(weight),
+                                   .bias = pointer(bias),
+                                   .output = pointer(output),
+                                   .sum = pointer(sum),
+                                   .mean = pointer<float>(mean),
+                                   .rstd = pointer<float>(rstd)});
+  }
+  return {output, sum, mean, rstd};
+}
+
+// Returns the gradients of (x, weight, bias).
+std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
+                                                 const OptionalTensor& grad_sum_, const Tensor& x,
+                                                 const Tensor& weight_, const Tensor& mean_,
+                                                 const Tensor& rstd_, bool has_bias, bool centered,
+                                                 bool zero_centered_gamma) {
+  const char* op = norm_name(centered);
+  const Operands operands(op, x);
+  const int64_t width = x.size(-1), rows = width ? x.numel() / width : 0;
+  const Tensor grad_output = operands.take("grad_output", grad_output_, x.sizes());
+  const Tensor grad_sum = operands.take("grad_sum", grad_sum_, x.sizes());
+  const Tensor weight = operands.take("weight", weight_, {width});
+  const Tensor mean = operands.take_float32("mean", mean_, {centered ? rows : 0});
+  const Tensor rstd = operands.take_float32("rstd", rstd_, {rows});
+  TORCH_CHECK_VALUE(centered || !has_bias, op, ": RMSNorm takes no bias");
+
+  const Tensor grad_x = operands.allocate(x.sizes());
+  const Tensor grad_weight = operands.allocate({width});
+  const Tensor grad_bias = operands.allocate_if(has_bias, {width});
+  if (rows == 0) return {grad_x, grad_weight.zero_(), grad_bias.zero_()};
+
+  launch(x.device(), NormBackward{.dtype = operands.dtype(),
+                                  .rows = rows,
+                                  .width = width,
+                                  .centered = centered,
+                                  .gamma_offset = zero_centered_gamma ? 1.0f : 0.0f,
+                                  .grad_output = pointer(grad_output),
+                                  .grad_sum = pointer(grad_sum),
+                                  .input = pointer(operands.x()),
+                                  .weight = pointer(weight),
+                                  .mean = pointer<float>(mean),
+                                  .rstd = pointer<float>(rstd),
+                                  .grad_input = pointer(grad_x),
+                                  .grad_weight = pointer(grad_weight),
+                                  .grad_bias = pointer(grad_bias)});
+  return {grad_x, grad_weight, grad_bias};
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(fusedops, library) {
+  library.def(
+      "norm(Tensor x, Tensor? residual, Tensor weight, Tensor? bias, float eps, bool centered, "
+      "bool zero_centered_gamma) -> (Tensor, Tensor, Tensor, Tensor)");
+  library.def(
+      "norm_backward(Tensor grad_output, Tensor? grad_sum, Tensor x, Tensor weight, Tensor mean, "
+      "Tensor rstd, bool has_bias, bool centered, bool zero_centered_gamma) "
+      "-> (Tensor, Tensor, Tensor)");
+  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA}) {
+    library.impl("norm", torch::dispatch(key, TORCH_FN(norm)));
+    library.impl("norm_backward", torch::dispatch(key, TORCH_FN(norm_backward)));
+  }
+}
+
+}  // namespace fusedops

@@ -1,0 +1,113 @@
+"""Convolution, bias and relu; on CUDA the convolution is a direct call to cuDNN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusedops._autocast import autocast_dtype, cast
+from fusedops._extension import ops
+from fusedops._registration import refuse_second_derivative, register
+
+
+def conv2d_bias_relu(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Return ``relu(conv2d(x, weight, bias, ...))``, channels-last if ``x`` is.
+
+    float32 uses TF32 when torch allows it for cuDNN, which it does by default.
+    """
+    if x.dim() == 3:
+        return conv2d_bias_relu(x[None], weight, bias, stride, padding, dilation, groups)[0]
+    dtype = autocast_dtype(x)
+    if dtype is not None:
+        x, weight, bias = cast(dtype, x, weight, bias)
+    channels_last = x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
+    geometry = as_pair("stride", stride), as_pair("padding", padding), as_pair("dilation", dilation)
+    return ops.conv2d_bias_relu.default(x, weight, bias, *geometry, groups, channels_last)
+
+
+def as_pair(name: str, value: int | Sequence[int]) -> list[int]:
+    if isinstance(value, str):
+        raise TypeError(f"fusedops.conv2d_bias_relu: {name} must be in pixels, not {value!r}")
+    values = list(value) if isinstance(value, (tuple, list)) else [value]
+    return values * 2 if len(values) == 1 else values
+
+
+def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=layout)
+
+
+def _fake(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    groups: int,
+    channels_last: bool,
+) -> Tensor:
+    pixels = [
+        (size + 2 * pad - spacing * (kernel - 1) - 1) // step + 1
+        for size, kernel, step, pad, spacing in zip(
+            x.shape[2:], weight.shape[2:], stride, padding, dilation
+        )
+    ]
+    return _empty(x, (x.shape[0], weight.shape[0], *pixels), channels_last)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, _, *ctx.options = inputs
+    ctx.save_for_backward(x, weight, output)
+
+
+def _backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight, output = ctx.saved_tensors
+    for_x, for_weight, for_bias = ctx.needs_input_grad[:3]
+    # The bias gradient's bits depend on the layout that it is summed in, so fix that.
+    layout = torch.channels_last if ctx.options[-1] else torch.contiguous_format
+    grad = torch.ops.aten.threshold_backward(grad_output, output, 0).contiguous(
+        memory_format=layout
+    )
+    grad_x, grad_weight = ops.conv2d_backward.default(
+        grad, x, weight, *ctx.options, for_x, for_weight
+    )
+    return (
+        grad_x if for_x else None,
+        grad_weight if for_weight else None,
+        grad.sum((0, 2, 3), dtype=torch.float32).to(grad.dtype) if for_bias else None,
+        *(None for _ in ctx.options),
+    )
+
+
+def _fake_backward(
+    grad_output: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    groups: int,
+    channels_last: bool,
+    for_x: bool,
+    for_weight: bool,
+) -> tuple[Tensor, Tensor]:
+    return (
+        _empty(x, x.shape, channels_last) if for_x else x.new_empty(0),
+        _empty(x, weight.shape, channels_last) if for_weight else x.new_empty(0),
+    )
+
+
+register("conv2d_bias_relu", fake=_fake, save=_save, backward=_backward)
+register("conv2d_backward", fake=_fake_backward, backward=refuse_second_derivative)

@@ -1,0 +1,76 @@
+"""Builds fusedops/_C.so. The CUDA kernels are always part of it, with or without a GPU here."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+import torch
+from setuptools import setup
+from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CUDAExtension
+
+DEFAULT_ARCHITECTURES = "8.0;9.0"
+
+CXX_FLAGS = [
+    "-O3",
+    "-g0",
+    "-fvisibility=hidden",
+    # Only when compiling: the symbols then bind to torch's OpenMP runtime, not to a second one.
+    "-fopenmp",
+    # Lets loops with selects and square roots vectorise. Neither flag changes a result.
+    "-fno-trapping-math",
+    "-fno-math-errno",
+    # Keeps the rounding of the CPU kernels the same on every instruction set.
+    "-ffp-contract=off",
+]
+# Naming the standard stops torch from adding its own, which changes between releases.
+NVCC_FLAGS = ["-O3", "-std=c++17", "-Xcompiler=-fvisibility=hidden"]
+
+
+def find_cudnn() -> tuple[Path, Path]:
+    """Return cuDNN's include folder and library, preferring the wheel that torch loads."""
+    roots = [Path(entry, "nvidia", "cudnn") for entry in sys.path]
+    roots += [Path(root) for root in (os.environ.get("CUDNN_HOME"), CUDA_HOME, sys.prefix) if root]
+    for root in roots:
+        libraries = sorted(root.glob("lib*/libcudnn.so.[0-9]"))
+        if libraries and (root / "include" / "cudnn.h").is_file():
+            return (root / "include").resolve(), libraries[-1].absolute()
+    sys.exit(
+        "fusedops: cuDNN was not found. Install the nvidia-cudnn wheel that this torch depends on, "
+        "or set CUDNN_HOME to a folder with include/cudnn.h and lib/libcudnn.so.N."
+    )
+
+
+def files(*patterns: str) -> list[str]:
+    return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
+
+
+if torch.version.cuda is None:
+    sys.exit(f"fusedops: torch {torch.__version__} has no CUDA support. Install a CUDA build.")
+if CUDA_HOME is None or not Path(CUDA_HOME, "bin", "nvcc").is_file():
+    sys.exit("fusedops: nvcc was not found. Set CUDA_HOME to a CUDA toolkit; no GPU is needed.")
+if not torch.cuda.is_available():
+    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_ARCHITECTURES)
+
+cudnn_include, cudnn_library = find_cudnn()
+# conda keeps the toolkit's headers and libraries here.
+toolkit_targets = sorted(Path(CUDA_HOME).glob("targets/*-linux"))
+
+extension = CUDAExtension(
+    "fusedops._C",
+    sources=files("ops/extension.cpp", "kernels/**/*.cu", "kernels/**/*.cpp"),
+    depends=files("**/*.h", "**/*.cuh", "ops/*.cpp"),
+    include_dirs=[str(cudnn_include), *(str(target / "include") for target in toolkit_targets)],
+    library_dirs=[str(target / "lib") for target in toolkit_targets],
+    # No run path: by the time this loads, torch has loaded a cuDNN of this name, and that is used.
+    extra_objects=[str(cudnn_library)],
+    extra_compile_args={"cxx": CXX_FLAGS, "nvcc": NVCC_FLAGS},
+)
+# The ops reach Python through the dispatcher alone.
+extension.libraries.remove("torch_python")
+
+setup(
+    ext_modules=[extension],
+    cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
+)
