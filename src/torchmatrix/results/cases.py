@@ -19,6 +19,7 @@ MAX_DETAIL = 16_000
 _PRECEDENCE: dict[Outcome, int] = {"skipped": 0, "passed": 1, "flaky": 2, "failed": 3}
 _NOT_RUN = {"notrun", "disabled", "skipped", "skip", "suppressed", "ignored"}
 _FAILED = {"failed", "fail", "failure", "error", "errored"}
+_SILENT_CHILDREN = {"properties", "system-out", "system-err"}
 _SESSION_ENTRIES = {"pytest exit", "pytest::internal"}
 _COLLECTION_MESSAGES = {"collection failure", "collection skipped"}
 _COLOUR = re.compile(r"#x1B\[[\d;]*[A-Za-z]")
@@ -35,9 +36,8 @@ def case_id(element: Element) -> str:
 
 def read_case(element: Element) -> CaseResult:
     seconds = read_seconds(element.get("time", ""))
-    comparisons = _comparisons(element.iter("property"))
-    if len(element) == 1 and element[0].tag == "properties" and len(element.attrib) <= 3:
-        return CaseResult("passed", seconds, comparisons=comparisons)
+    properties = element.iter("property")
+    comparisons = read_comparisons((p.get("name", ""), p.get("value", "")) for p in properties)
     outcome, entry = _deciding_entry(element)
     if entry is None:
         return CaseResult(outcome, seconds, comparisons=comparisons)
@@ -66,6 +66,20 @@ def read_seconds(typed: str) -> float:
     return seconds if 0 <= seconds < math.inf else 0.0
 
 
+def read_comparisons(properties: Iterable[tuple[str, str]]) -> tuple[Comparison, ...]:
+    """Pick what `record_error` wrote from the names and values of a test's properties."""
+    comparisons = []
+    for name, value in properties:
+        if name.startswith(RECORD_PREFIX) and (found := _RECORD.fullmatch(value)):
+            error, bound, worst = found.groups()
+            label = intern(name.removeprefix(RECORD_PREFIX))
+            try:
+                comparisons.append(Comparison(label, float(error), float(bound), worst))
+            except ValueError:
+                continue
+    return _worst_of_each(tuple(comparisons))
+
+
 def combined(first: CaseResult, second: CaseResult) -> CaseResult:
     """Join two entries of one test: failed wins over flaky, over passed, over skipped."""
     winner = second if _PRECEDENCE[second.outcome] > _PRECEDENCE[first.outcome] else first
@@ -73,8 +87,9 @@ def combined(first: CaseResult, second: CaseResult) -> CaseResult:
 
 
 def _deciding_entry(element: Element) -> tuple[Outcome, Result | None]:
-    case = xunit2.TestCase.fromelem(element)  # type: ignore[no-untyped-call]
-    entries = list(case)
+    entries = []
+    if not _SILENT_CHILDREN.issuperset(child.tag for child in element):
+        entries = list(xunit2.TestCase.fromelem(element))  # type: ignore[no-untyped-call]
     statuses = {element.get("status", "").lower(), element.get("result", "").lower()}
     failure = next((entry for entry in entries if isinstance(entry, Failure | Error)), None)
     if failure is not None or statuses & _FAILED:
@@ -95,7 +110,7 @@ def _texts(entry: Result) -> tuple[str, str]:
     if isinstance(entry, Skipped):
         if message in _COLLECTION_MESSAGES and (reason := _SKIP_REASON.search(detail)):
             return reason[1], ""
-        return intern(message or _tidy(detail, MAX_MESSAGE)), ""
+        return message or _tidy(detail, MAX_MESSAGE), ""
     if not message or message in _COLLECTION_MESSAGES:
         causes = _RAISED.findall(detail)[-1:] or _MARKED.findall(detail) or [detail or message]
         message = _tidy(causes[0], MAX_MESSAGE)
@@ -108,22 +123,8 @@ def _tidy(text: str, limit: int) -> str:
     if len(text) > limit:
         kept = limit // 2 - 30
         text = f"{text[:kept]}\n[{len(text) - 2 * kept:,} characters left out]\n{text[-kept:]}"
-    return _COLOUR.sub("", text).strip()
-
-
-def _comparisons(properties: Iterable[Element]) -> tuple[Comparison, ...]:
-    comparisons = []
-    for entry in properties:
-        name = entry.get("name", "")
-        if name.startswith(RECORD_PREFIX) and (found := _RECORD.fullmatch(entry.get("value", ""))):
-            try:
-                error, bound = float(found[1]), float(found[2])
-            except ValueError:
-                continue
-            comparisons.append(
-                Comparison(intern(name[len(RECORD_PREFIX) :]), error, bound, found[3])
-            )
-    return _worst_of_each(tuple(comparisons))
+    # Cells mostly fail and skip in the same words, which need be in memory only once.
+    return intern(_COLOUR.sub("", text).strip())
 
 
 def _worst_of_each(comparisons: tuple[Comparison, ...]) -> tuple[Comparison, ...]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -11,17 +12,19 @@ from torchmatrix.model.axes import AXES, Axes, normalise
 from torchmatrix.model.results import CaseResult, CellResults
 from torchmatrix.model.run import CellRecord, Status
 from torchmatrix.results.cases import combined
-from torchmatrix.results.junit import JUnitFile, JUnitReader, OtherFormatError
+from torchmatrix.results.junit import JUnitFile, OtherFormatError, read_junit
+from torchmatrix.results.plain_passes import PlainPasses
 from torchmatrix.results.xml_input import UnreadableError, read_text
 from torchmatrix.system.run_folder import CELL_FILE, FORMAT
 
+_BEFORE_ANY_TEST = ("not-run", "setup-failed", "build-failed")
 _AXIS_ALIASES = {"pytorch": "torch", "py": "python"}
 
 _Problem = tuple[Status, str]
 
 
 def read_cell(
-    reader: JUnitReader,
+    plain_passes: PlainPasses,
     label: CellRecord,
     folder: Path | None,
     files: Sequence[Path],
@@ -39,20 +42,21 @@ def read_cell(
             record = replace(label, status="tested")
             problems.append(("no-results", f"{label.id}/{CELL_FILE} {error}."))
 
+    if record.status in _BEFORE_ANY_TEST:  # A JUnit file here is left over from an earlier run.
+        return CellResults(record, {}, folder)
+
     tests: dict[str, CaseResult] = {}
     for path in files:
         name = f"{label.id}/{path.relative_to(folder).as_posix()}" if folder else path.name
         try:
-            file = reader.read(path)
+            file = read_junit(path, plain_passes)
         except UnreadableError as error:
             if isinstance(error, OtherFormatError) and error.root == "coverage" and len(files) > 1:
                 continue
             problems.append(("no-results", f"{name} {error}."))
             continue
         problems += _problems(name, file)
-        repeated = {t: combined(tests[t], file.tests[t]) for t in tests.keys() & file.tests.keys()}
-        tests |= file.tests
-        tests |= repeated
+        _join(tests, file.tests)
 
     if not files:
         problems.append(("no-results", "There is no JUnit file."))
@@ -62,6 +66,16 @@ def read_cell(
         cause = "\n".join(cause for _, cause in problems)
         record = replace(record, status=problems[0][0], cause=cause)
     return CellResults(record, tests, folder)
+
+
+def _join(tests: dict[str, CaseResult], more: dict[str, CaseResult]) -> None:
+    # Between equal outcomes the words decide, so that the files' order does not.
+    repeated = {
+        test: combined(*sorted((tests[test], more[test]), key=attrgetter("message", "detail")))
+        for test in tests.keys() & more.keys()
+    }
+    tests |= more
+    tests |= repeated
 
 
 def _problems(name: str, file: JUnitFile) -> list[_Problem]:

@@ -9,8 +9,8 @@ from torchmatrix.model.errors import UsageError
 from torchmatrix.model.results import CellResults, RunResults, rerooted
 from torchmatrix.model.run import CellRecord, RunRecord
 from torchmatrix.results.cells import read_cell
-from torchmatrix.results.junit import JUnitReader
 from torchmatrix.results.names import axes_from_names
+from torchmatrix.results.plain_passes import PlainPasses
 from torchmatrix.system.run_folder import CELL_FILE, JUNIT_FILE, RUN_FILE, read_record
 
 
@@ -31,17 +31,17 @@ def load_results(path: Path) -> RunResults:
 
 
 def _planned_cells(path: Path, run: RunRecord) -> list[CellResults]:
-    reader = JUnitReader()
+    passes = PlainPasses()
     cells = []
     for cell in run.plan.cells:
         folder = path / cell.id
+        if folder.name != cell.id or cell.id == "..":
+            raise UsageError(f"{path / RUN_FILE} plans '{cell.id}', which is not a cell id.")
         label = CellRecord(
             id=cell.id, axes=cell.axes, status="not-run", cause="The run left no record of it."
         )
-        # Without its cell.json, a JUnit file may be left over from an earlier run.
-        recorded = (folder / CELL_FILE).exists() and (folder / JUNIT_FILE).exists()
-        files = [folder / JUNIT_FILE] if recorded else []
-        cells.append(read_cell(reader, label, folder, files, may_be_empty=bool(run.selected_tests)))
+        files = [folder / JUNIT_FILE] if (folder / JUNIT_FILE).exists() else []
+        cells.append(read_cell(passes, label, folder, files, may_be_empty=bool(run.selected_tests)))
     return cells
 
 
@@ -60,12 +60,12 @@ def _found_cells(path: Path) -> list[CellResults]:
         if by_id.setdefault(name, entry) != entry:
             raise UsageError(f"{by_id[name]} and {entry} are both the cell '{name}'. Rename one.")
 
-    reader = JUnitReader()
+    passes = PlainPasses()
     cells = []
     for name, axes in axes_from_names(by_id).items():
         entry = by_id[name]
         folder, files = (entry, _xml_below(entry)) if entry.is_dir() else (None, [entry])
-        cells.append(read_cell(reader, CellRecord(id=name, axes=axes), folder, files))
+        cells.append(read_cell(passes, CellRecord(id=name, axes=axes), folder, files))
     return cells
 
 
@@ -104,7 +104,7 @@ def _with_one_root(cells: list[CellResults]) -> tuple[CellResults, ...]:
     """Spell every cell's test ids as most cells do."""
 
     def popularity(cell: CellResults) -> tuple[int, int]:
-        first = next(iter(cell.tests), "")
+        first = min(cell.tests, default="")
         return sum(first in other.tests for other in cells), len(cell.tests)
 
     reference = max(cells, key=popularity).tests

@@ -2,27 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from sys import intern
-from typing import Generic, TypeVar
 from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
 from torchmatrix.model.results import CaseResult
-from torchmatrix.results.cases import case_id, combined, read_case, read_seconds, read_suite_error
+from torchmatrix.results.cases import case_id, combined, read_case, read_suite_error
+from torchmatrix.results.plain_passes import PlainPasses
 from torchmatrix.results.xml_input import UnreadableError, closed_elements, read_text
 
 _SUITES = ("testsuites", "testsuite")
 _PYTEST_SUITE = ["name", "errors", "failures", "skipped", "tests", "time", "timestamp", "hostname"]
-_PLAIN_PASS = re.compile(r'<testcase classname="([^"]*" name="[^"]+)" time="([\d.,]*)" ?/>')
-_NEEDS_PARSER = re.compile(r"[&<\x00-\x1f]")
 _ADDRESS = re.compile(r"(?<=at )0x[\da-fA-F]{6,16}\b|\b0x(?!7f{11})[5-7][\da-f]{11}\b")
 _RERUN_MESSAGE = "Failed, then passed on a rerun; the file does not keep the failure."
-
-_Value = TypeVar("_Value")
 
 
 class OtherFormatError(UnreadableError):
@@ -50,61 +45,34 @@ class JUnitFile:
         self.tests[test] = result
 
 
-class _Memo(dict[str, _Value], Generic[_Value]):
-    """A cache whose hits run no Python code, which matters at a million tests."""
-
-    def __init__(self, compute: Callable[[str], _Value]) -> None:
-        self._compute = compute
-
-    def __missing__(self, key: str) -> _Value:
-        value = self[key] = self._compute(key)
-        return value
-
-
-class JUnitReader:
-    """Reads the files of one run, which share their ids and plain passes in memory."""
-
-    def __init__(self) -> None:
-        self._ids = _Memo(_plain_id)
-        self._passes = _Memo(lambda time: CaseResult("passed", read_seconds(time)))
-
-    def read(self, path: Path) -> JUnitFile:
-        text = read_text(path)
-        try:
-            file, rest = self._lift_plain_passes(text)
-            _read_elements(rest, file)
-        except UnreadableError:
-            # Only the whole text gives the error's true line and column.
-            file = JUnitFile()
-            _read_elements(text, file)
-        # pytest-rerunfailures writes each failed attempt as one more pass.
-        for test in file.passed_again if file.from_pytest else ():
-            if (result := file.tests[test]).outcome == "passed":
-                file.tests[test] = replace(result, outcome="flaky", message=_RERUN_MESSAGE)
-        file.tests = _without_addresses(file.tests)
-        return file
-
-    def _lift_plain_passes(self, text: str) -> tuple[JUnitFile, str]:
-        """Read pytest's empty `<testcase/>` elements, and return the text that is left to parse."""
-        # Outside comments, CDATA and processing instructions, `<` always opens a real element.
-        if "<!" in text or text.find("<?", 1) > 0:
-            return JUnitFile(), text
-        pieces = _PLAIN_PASS.split(text)
-        ids = list(map(self._ids.__getitem__, pieces[1::3]))
-        if _has_address("\n".join(ids)):  # Such ids are numbered in the order of the file.
-            return JUnitFile(), text
-        file = JUnitFile(dict(zip(ids, map(self._passes.__getitem__, pieces[2::3]), strict=True)))
-        if len(file.tests) < len(ids):
-            file.passed_again = {test for test, times in Counter(ids).items() if times > 1}
-        return file, "".join(pieces[::3])
+def read_junit(path: Path, plain_passes: PlainPasses) -> JUnitFile:
+    text = read_text(path)
+    try:
+        file = _read_quickly(text, plain_passes)
+    except UnreadableError:
+        file = None  # Only the whole text gives the error's true line and column.
+    if file is None:
+        file = JUnitFile()
+        _read_elements(text, file)
+    # pytest-rerunfailures writes each failed attempt as one more pass.
+    for test in file.passed_again if file.from_pytest else ():
+        if (result := file.tests[test]).outcome == "passed":
+            file.tests[test] = replace(result, outcome="flaky", message=_RERUN_MESSAGE)
+    file.tests = _without_addresses(file.tests)
+    return file
 
 
-def _plain_id(attributes: str) -> str:
-    if _NEEDS_PARSER.search(attributes):
-        [(element, _)] = closed_elements(f'<testcase classname="{attributes}"/>')
-        return intern(case_id(element))
-    classname, _, name = attributes.partition('" name="')
-    return intern(f"{classname}::{name}" if classname else name)
+def _read_quickly(text: str, plain_passes: PlainPasses) -> JUnitFile | None:
+    ids, results, rest = plain_passes.lift(text)
+    if _has_address("\n".join(ids)):
+        return None  # Such ids are numbered in the order of the file, which lifting loses.
+    file = JUnitFile(dict(zip(ids, results, strict=True)))
+    if len(file.tests) < len(ids):
+        file = JUnitFile()
+        for test, result in zip(ids, results, strict=True):
+            file.add(test, result)
+    _read_elements(rest, file)
+    return file
 
 
 def _read_elements(text: str, file: JUnitFile) -> None:

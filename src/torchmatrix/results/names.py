@@ -12,7 +12,7 @@ _DOTTED = r"\d+(?:\.\d+)+"
 _PRERELEASE = r"(?:(?:\.dev|a|b|rc)\d+)?"
 _SPELLINGS = {
     "torch": rf"(?:pytorch|torch|pt){_JOINT}({_DOTTED}{_PRERELEASE}|\d+(?:_\d+){{1,2}}|\d\b)",
-    "cuda": rf"(?:cuda|cu){_JOINT}(\d\d_\d\b|{_VERSION})",
+    "cuda": rf"(?:cuda|cu){_JOINT}(\d\d_\d(?!\d)|{_VERSION})",
     "cudnn": rf"cudnn{_JOINT}(\d+(?:_\d+)+|{_VERSION})",
     "python": rf"(?:python|py|cp){_JOINT}(3_\d+|{_VERSION})",
     "gcc": rf"gcc{_JOINT}({_VERSION})",

@@ -60,13 +60,14 @@ def closed_elements(text: str) -> Iterator[tuple[Element, list[Element]]]:
     """Yield each element as it closes, with its ancestors from the root down."""
     parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
     ancestors: list[Element] = []
-    position, size = 0, _CHUNK
+    position, size, closed = 0, _CHUNK, False
     try:
-        while position < len(text):
-            parser.feed(text[position : position + size])
-            position += size
-            if position >= len(text):
+        while not closed:
+            if closed := position >= len(text):
                 parser.close()
+            else:
+                parser.feed(text[position : position + size])
+            position += size
             # expat scans an unfinished token anew on each feed, so a long one needs longer feeds.
             size *= 2
             for event, element in cast("Iterator[tuple[str, Element]]", parser.read_events()):

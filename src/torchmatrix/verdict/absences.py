@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from torchmatrix.model.results import CaseResult
 from torchmatrix.model.verdict import BaselineState
-from torchmatrix.verdict.matrix import RAN, CellSet, Column, Matrix
+from torchmatrix.verdict.matrix import OMITTED, RAN, CellSet, Column, Matrix
 from torchmatrix.verdict.messages import signature
 from torchmatrix.verdict.symptoms import Sighting, Symptom
-
-OMITTED = "omitted: "
 
 _ANY_TEST = CaseResult("passed")
 

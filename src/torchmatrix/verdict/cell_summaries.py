@@ -1,20 +1,14 @@
 """What the verdict says of each cell: its counts, and what was left untested in it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from torchmatrix.model.policy import Rule
 from torchmatrix.model.verdict import CellVerdict, Counts, Omission
-from torchmatrix.verdict.absences import OMITTED
 from torchmatrix.verdict.cell_failures import STATUS_PHRASES
-from torchmatrix.verdict.matrix import Column, Matrix, cell_set
+from torchmatrix.verdict.matrix import OMITTED, Column, Matrix, cell_set
 from torchmatrix.verdict.messages import first_error
 from torchmatrix.verdict.wording import listed
-
-_NEEDS_GPU = re.compile(
-    r"gpu|cuda|cudnn|nccl|nvidia|compute capability|ampere|hopper|blackwell|\bsm_?\d\d", re.I
-)
 
 
 def summarise(column: Column) -> CellVerdict:
@@ -36,7 +30,7 @@ def summarise(column: Column) -> CellVerdict:
         warnings=record.warnings,
         machine=record.machine,
         device_code=record.device_code,
-        skipped_without_gpu=_skipped_for_gpu(column) if _lacks_gpu(column) else 0,
+        skipped_without_gpu=len(column.skipped_without_gpu),
         baseline_cell=column.before.record.id if column.before else None,
     )
 
@@ -54,7 +48,7 @@ def untested(matrix: Matrix, *, require_gpu: bool) -> tuple[str, ...]:
             cells["ran no test"].append(record.id)
         elif "pytest::internal" in column.tests:
             cells["stopped at an internal error of pytest"].append(record.id)
-        if require_gpu and _lacks_gpu(column):
+        if require_gpu and column.lacks_gpu:
             cells["had no GPU, though `require_gpu` is set"].append(record.id)
     return tuple(f"{listed(ids, most=4)} {phrase}." for phrase, ids in cells.items())
 
@@ -79,17 +73,4 @@ def omissions(matrix: Matrix, rules: Sequence[Rule]) -> tuple[Omission, ...]:
         )
         for rule, entries in left_out.items()
         if entries
-    )
-
-
-def _lacks_gpu(column: Column) -> bool:
-    return column.record.machine is not None and column.record.machine.gpu is None
-
-
-def _skipped_for_gpu(column: Column) -> int:
-    reasons = Counter(r.message for r in column.unusual.values() if r.outcome == "skipped")
-    return sum(
-        count
-        for reason, count in reasons.items()
-        if _NEEDS_GPU.search(reason) and not reason.startswith(OMITTED)
     )

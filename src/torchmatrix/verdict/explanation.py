@@ -40,13 +40,12 @@ class Explainer:
 
     def _explain(self, bad: CellSet, good: CellSet) -> Explanation:
         conditions = self._attribution.conditions(bad, good)
-        separating = self._separation.cells_for(conditions)
         return Explanation(
             tuple(map(str, conditions)),
             tuple(self._boundaries(conditions, bad, good)),
-            separating,
+            self._separation.cells_for(conditions),
             self._difference(bad, good),
-            _confounded(conditions, separable=bool(separating)),
+            _confounded(conditions, self._separation),
         )
 
     def _boundaries(
@@ -127,7 +126,7 @@ def changes(good: Mapping[str, str], bad: Mapping[str, str]) -> tuple[Change, ..
     )
 
 
-def _confounded(conditions: list[Condition], *, separable: bool) -> str | None:
+def _confounded(conditions: list[Condition], separation: Separation) -> str | None:
     if len(conditions) < 2:
         return None
     named = [{term.axis for term in condition.terms} for condition in conditions]
@@ -137,4 +136,7 @@ def _confounded(conditions: list[Condition], *, separable: bool) -> str | None:
         note = f"These cells cannot tell {listed(titles)} apart, since they move together."
     else:
         note = f"These cells cannot tell whether {titles[0]} plays a part."
-    return note if separable else f"{note} No valid cell of these versions would separate them."
+    if alike := separation.inseparable(conditions):
+        quoted = listed([f"`{condition}`" for condition in alike], most=3)
+        note += f" No valid cell one step away separates {quoted}."
+    return note

@@ -65,7 +65,7 @@ class Findings:
         bad = cell_set(sighting.column for sighting in symptom.sightings)
         cause = _Cause(symptom.kind, symptom.signature, bad)
         self._good[cause] |= symptom.good
-        excusable = bool(self._policy.known) and self._may_block(symptom, or_be_known=True)
+        excusable = self._may_block(symptom) or symptom.kind in ("flaky", "drift")
         parts: dict[tuple[BaselineState | None, Known | None], list[Sighting]] = defaultdict(list)
         for sighting in symptom.sightings:
             entry = self._known.entry_for(symptom.test, sighting.column) if excusable else None
@@ -79,14 +79,8 @@ class Findings:
             if symptom.kind == "failure" and not self._is_excused(key):
                 self._unexcused.update(columns)
 
-    def _may_block(self, symptom: Symptom, *, or_be_known: bool = False) -> bool:
-        kinds = (
-            "failure",
-            "cell",
-            *self._policy.block,
-            *(("flaky", "drift") if or_be_known else ()),
-        )
-        return symptom.can_block and symptom.kind in kinds
+    def _may_block(self, symptom: Symptom) -> bool:
+        return symptom.can_block and symptom.kind in ("failure", "cell", *self._policy.block)
 
     def _is_known(self, key: _Key) -> bool:
         return key.entry is not None and not self._known.has_expired(key.entry)

@@ -38,16 +38,21 @@ class KnownFailures:
         return f"Known until {entry.expires}: {reason}." if entry.expires else f"Known: {reason}."
 
     def stale(self) -> tuple[Known, ...]:
-        """Return the entries that covered no symptom, though their tests ran to the end."""
-        return tuple(
-            entry for entry in self._cells if entry not in self._used and self._passes(entry)
-        )
+        """Return the entries that covered no symptom, though they had every chance to."""
+        if (run := self._matrix.run.record) and run.pytest_args:  # They may select tests.
+            return ()
+        unused = (entry for entry in self._cells if entry not in self._used)
+        return tuple(filter(self._had_its_chance, unused))
 
-    def _passes(self, entry: Known) -> bool:
+    def _had_its_chance(self, entry: Known) -> bool:
         columns = self._matrix.members(self._cells[entry])
-        if not all(column.lists_every_test for column in columns):
+        if not columns or not all(column.lists_every_test for column in columns):
             return False
         covered = set(filter(glob_pattern(entry.tests).fullmatch, self._matrix.tests))
+        if any(covered & column.skipped_without_gpu for column in columns):
+            return False
+        if not covered:  # Its tests are gone, unless they are in a module that was not collected.
+            return not any(column.lost_modules for column in columns)
         return any(
             test in column.tests and test not in column.unusual
             for column in columns

@@ -1,5 +1,6 @@
 """The results lined up for questions: what did this test do in that cell, and on the baseline?"""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -13,7 +14,13 @@ CellSet = int
 """Some of a run's cells, one bit for each."""
 
 RAN: tuple[Outcome, ...] = ("passed", "failed", "flaky")
+OMITTED = "omitted: "
+"""How the runner's reason begins for a test that an `[[omit]]` entry left out."""
+
 _PASSED = CaseResult("passed")
+_NEEDS_GPU = re.compile(
+    r"gpu|cuda|cudnn|nccl|nvidia|compute capability|ampere|hopper|blackwell|\bsm_?\d\d", re.I
+)
 
 
 class Column:
@@ -30,11 +37,12 @@ class Column:
         self.unusual = {
             test: result for test, result in self.tests.items() if result.outcome != "passed"
         }
-        self._modules = {
+        self.lost_modules = {
             test.replace("::", "."): result
             for test, result in self.unusual.items()
             if result.scope == "module"
         }
+        """The modules and classes that failed to import, or were skipped whole."""
 
     @cached_property
     def where(self) -> Axes:
@@ -65,14 +73,28 @@ class Column:
     def lists_every_test(self) -> bool:
         return self.finished and not self.selection
 
+    @property
+    def lacks_gpu(self) -> bool:
+        return self.record.machine is not None and self.record.machine.gpu is None
+
+    @cached_property
+    def skipped_without_gpu(self) -> set[str]:
+        return {
+            test
+            for test, result in (self.unusual.items() if self.lacks_gpu else ())
+            if result.outcome == "skipped"
+            and _NEEDS_GPU.search(result.message)
+            and not result.message.startswith(OMITTED)
+        }
+
     def result(self, test: str) -> CaseResult | None:
         """Return the test's own entry, or else that of a module that failed or skipped whole."""
         if found := self.tests.get(test):
             return found
-        if self._modules:
+        if self.lost_modules:
             for package in _packages(test):
-                if package in self._modules:
-                    return self._modules[package]
+                if package in self.lost_modules:
+                    return self.lost_modules[package]
         return None
 
     def result_like(self, test: str, seen: CaseResult) -> CaseResult | None:

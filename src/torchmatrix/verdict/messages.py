@@ -7,7 +7,7 @@ from functools import lru_cache
 from torchmatrix.model.results import CaseResult
 
 _LONGEST_SIGNATURE = 200
-_DIGITS = r"(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+_DIGITS = r"(?:\d+(?:\.\d+|\.(?=[eE][-+]\d))?|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = rf"[-+]?(?:{_DIGITS}|\bnan\b|\binf\b)"
 # A number that runs into an ellipsis was cut short, and 1.5e-0... is not 1.5.
 _WHOLE_NUMBER = rf"((?>{_NUMBER}))(?![eE]|\.\.\.)"

@@ -29,7 +29,7 @@ class Separation:
             ours ^ theirs for ours, theirs in combinations(predictions, 2) if ours != theirs
         ]
         chosen = []
-        while disputes:
+        while disputes:  # Each round takes a cell that settles as many disputes as it easily can.
             agreed = disputes[0]
             for dispute in disputes:
                 agreed = agreed & dispute or agreed
@@ -37,6 +37,13 @@ class Separation:
             chosen.append(self._neighbours[first.bit_length() - 1])
             disputes = [dispute for dispute in disputes if not dispute & first]
         return tuple(sorted(chosen, key=cell_order))
+
+    def inseparable(self, conditions: Sequence[Condition]) -> list[Condition]:
+        """Return the first conditions that agree in every valid cell, if any do."""
+        alike: dict[int, list[Condition]] = {}
+        for condition in conditions:
+            alike.setdefault(self._attribution.meeting(condition), []).append(condition)
+        return next((group for group in alike.values() if len(group) > 1), [])
 
     @cached_property
     def _attribution(self) -> Attribution:
@@ -64,7 +71,7 @@ class Separation:
     def _is_valid(self, axes: Axes) -> bool:
         if conflict_with_torch(axes, self._bundled.get(axes.get("torch", ""), {})):
             return False
-        if any(left_out.axes.items() <= axes.items() for left_out in self._plan.excluded):
+        if any(out.axes and out.axes.items() <= axes.items() for out in self._plan.excluded):
             return False
         return all(
             numbers(axes[axis]) <= self._highest.get((axis, axes[limiter]), ())

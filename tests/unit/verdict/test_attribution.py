@@ -1,0 +1,199 @@
+from itertools import product
+
+import pytest
+from unit.verdict.runs import FAILED, FLAKY, PASSED, SKIPPED, cell, failed, finding, run, verdict
+
+from torchmatrix.model.conditions import holds
+from torchmatrix.model.plan import Cell, Excluded, Plan
+from torchmatrix.model.verdict import Boundary, Change, Difference
+
+GRID = [
+    f"torch={torch} cudnn={cudnn} variant={variant}"
+    for torch, cudnn, variant in product(
+        ("2.4.0", "2.9.1", "2.10.0", "2.11.0"),
+        ("9.8.0", "9.23.0", "9.23.1", "9.23.2"),
+        ("default", "tf32"),
+    )
+]
+
+
+def failing_where(condition, labels=GRID):
+    return [
+        cell(name, FAILED if holds(condition, cell(name).record.axes) else PASSED)
+        for name in labels
+    ]
+
+
+def split(good, bad):
+    return [cell(name, PASSED) for name in good] + [cell(name, FAILED) for name in bad]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "torch>=2.10.0",
+        "torch>=2.11.0",
+        "torch<2.9.1",
+        "torch==2.9.1",
+        "torch!=2.9.1",
+        "variant==tf32",
+        "variant==default",
+        "cudnn>=9.23.0 and cudnn<9.23.2",
+        "torch>=2.10.0 and cudnn<9.23.0",
+        "torch<2.9.1 or cudnn>=9.23.2",
+        "torch<2.9.1 or torch>=2.11.0",
+        "cudnn>=9.23.0 and cudnn<9.23.2 and variant==tf32",
+        "torch>=2.11.0 and variant==tf32 or cudnn<9.23.0",
+        "torch<2.9.1 or cudnn>=9.23.2 or variant==tf32",
+    ],
+)
+def test_the_shortest_condition_is_found(condition):
+    assert finding(failing_where(condition)).conditions == (condition,)
+
+
+@pytest.mark.parametrize(
+    ("condition", "boundaries"),
+    [
+        ("torch>=2.10", [Boundary("torch", "2.9.1", "2.10.0")]),
+        ("torch<2.10", [Boundary("torch", last_bad="2.9.1", good_again="2.10.0")]),
+        ("torch==2.9", [Boundary("torch", "2.4.0", "2.9.1", "2.9.1", "2.10.0")]),
+        (
+            "cudnn>=9.23 and cudnn<9.23.2",
+            [Boundary("cudnn", "9.8.0", "9.23.0", "9.23.1", "9.23.2")],
+        ),
+        (
+            "torch>=2.10 and cudnn>=9.23.2",
+            [Boundary("torch", "2.9.1", "2.10.0"), Boundary("cudnn", "9.23.1", "9.23.2")],
+        ),
+        ("variant==tf32", []),
+    ],
+)
+def test_last_good_and_first_bad(condition, boundaries):
+    assert list(finding(failing_where(condition)).boundaries) == boundaries
+
+
+def test_a_failure_everywhere_has_no_condition():
+    found = finding(failing_where("torch>=2"))
+    assert (found.everywhere, found.conditions) == (True, ())
+
+
+def test_nothing_is_named_where_nothing_short_fits():
+    found = finding(failing_where("torch<2.10 and variant==tf32 or torch>=2.10 and variant!=tf32"))
+    assert (found.everywhere, found.conditions) == (False, ())
+
+
+def test_twin_cells_that_disagree_fit_no_condition():
+    assert finding(split(["torch=2.4", "torch=2.6 a"], ["torch=2.6 b"])).conditions == ()
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "conditions"),
+    [
+        (["gpu=sm70", "gpu=sm90"], ["gpu=sm100"], ("gpu>=sm100",)),
+        (["torch=2.8.0+cu126"], ["torch=2.9.0.dev20270101"], ("torch>=2.9.0",)),
+        (["torch=2.5", "torch=2.6.1"], ["torch=2.6"], ("torch==2.6.0",)),
+        (["torch=2.4"], ["torch=2.6 cudnn=9.8"], ("torch>=2.6",)),
+        (["torch=2.4"], ["torch=nightly"], ()),
+        (["gloo"], ["mpi"], ()),
+    ],
+)
+def test_odd_values(good, bad, conditions):
+    assert finding(split(good, bad)).conditions == conditions
+
+
+@pytest.mark.parametrize(
+    "silent",
+    [
+        cell("torch=2.6", SKIPPED),
+        cell("torch=2.6", FLAKY),
+        cell("torch=2.6", status="setup-failed"),
+    ],
+)
+def test_skipped_flaky_and_unbuilt_cells_are_no_evidence(silent):
+    found = verdict([*split(["torch=2.4"], ["torch=2.5", "torch=2.7"]), silent]).findings[0]
+    assert found.conditions == ("torch>=2.5",)
+    found = verdict([*split(["torch=2.5"], ["torch=2.7"]), silent]).findings[0]
+    assert found.boundaries == (Boundary("torch", "2.5", "2.7"),)
+
+
+OLD, NEW = "torch=2.4.0 cuda=12.4 cudnn=9.1.0.70", "torch=2.8.0 cuda=12.8 cudnn=9.10.2.21"
+
+
+def test_axes_that_move_together_are_all_named():
+    found = finding(split([OLD], [NEW]))
+    assert found.conditions == ("torch>=2.8.0", "cuda>=12.8", "cudnn>=9.10.2.21")
+    assert found.notes == (
+        "These cells cannot tell torch, CUDA and cuDNN apart, since they move together.",
+    )
+
+
+def test_the_separating_cells_are_valid_and_tell_every_pair_apart():
+    found = finding(split([OLD], [NEW]))
+    answers = {tuple(holds(c, axes) for axes in found.separating_cells) for c in found.conditions}
+    assert (len(found.separating_cells), len(answers)) == (2, 3)
+    for axes in found.separating_cells:
+        assert (axes["torch"], axes["cudnn"]) != ("2.8.0", "9.1.0.70")
+
+
+def test_the_plan_knows_which_cells_are_valid():
+    cells = split(["torch=2.4.0 cudnn=9.8"], ["torch=2.6.0 cudnn=9.10"])
+    assert finding(cells).separating_cells == ({"torch": "2.4.0", "cudnn": "9.10"},)
+    plan = Plan(
+        cells=tuple(Cell(c.record.id, c.record.axes, {"cudnn": "9.1"}) for c in cells),
+        excluded=(Excluded({"torch": "2.4.0", "cudnn": "9.10"}, "not shipped"),),
+    )
+    assert finding(run(*cells, plan=plan)).separating_cells == ({"torch": "2.6.0", "cudnn": "9.8"},)
+
+
+def test_no_cell_is_offered_across_cuda_majors():
+    found = finding(split(["torch=2.8.0 cuda=12.8"], ["torch=2.11.0 cuda=13.0"]))
+    assert found.separating_cells == ()
+    assert (
+        "No valid cell one step away separates `torch>=2.11.0` and `cuda>=13.0`" in found.notes[0]
+    )
+
+
+def test_a_new_python_is_not_offered_to_an_old_torch():
+    found = finding(split(["torch=2.3.0 python=3.11"], ["torch=2.9.0 python=3.14"]))
+    assert found.separating_cells == ({"torch": "2.9.0", "python": "3.11"},)
+
+
+def test_the_nearest_cells_show_their_packages_and_variables():
+    found = finding(
+        [
+            cell("torch=2.3", PASSED, packages={"numpy": "1.24"}),
+            cell("torch=2.4", PASSED, packages={"numpy": "1.26", "pytest": "8"}),
+            cell(
+                "torch=2.6", FAILED, packages={"numpy": "2.1", "pytest": "8"}, variables={"A": "1"}
+            ),
+            cell("torch=2.7", FAILED, packages={"numpy": "2.2"}),
+        ]
+    )
+    assert found.difference == Difference(
+        "torch=2.4", "torch=2.6", (Change("numpy", "1.26", "2.1"),), (Change("A", None, "1"),)
+    )
+
+
+@pytest.mark.parametrize("status", ["build-failed", "import-failed"])
+def test_a_failed_build_or_import_is_one_attributed_finding(status):
+    cause = "Building the library\n/tmp/b{0}/ext.so: undefined symbol: _ZN3c10 at line {0}"
+    broken = [cell(f"torch=2.{n}", status=status, cause=cause.format(n)) for n in (8, 9)]
+    result = verdict([cell("torch=2.4", PASSED), *broken])
+    [found] = result.findings
+    assert (found.kind, found.conditions, found.blocking) == ("cell", ("torch>=2.8",), True)
+    assert "undefined symbol" in found.message
+    assert result.result == "fail"
+
+
+@pytest.mark.parametrize("others", [{}, {"tests.b::t": PASSED}], ids=["stopped", "continued"])
+def test_a_module_that_does_not_import_stands_for_its_tests(others):
+    tests = dict.fromkeys(["tests.a::t", "tests.a.TestNorm::t", "tests.b::t"], PASSED)
+    broken = {"tests.a": failed("ImportError: undefined symbol", scope="module")}
+    found = finding([cell("torch=2.4", tests), cell("torch=2.8", broken | others)])
+    assert (found.kind, found.tests, found.conditions) == ("failure", ("tests.a",), ("torch>=2.8",))
+
+
+def test_a_crash_at_exit_is_attributed_and_is_missing_nowhere():
+    crashed = {"m::t": PASSED, "pytest exit": failed("SIGSEGV", scope="session")}
+    found = finding([cell("torch=2.4", {"m::t": PASSED}), cell("torch=2.8", crashed)])
+    assert found.conditions == ("torch>=2.8",)

@@ -1,0 +1,117 @@
+import math
+from itertools import product
+
+import pytest
+from unit.verdict.runs import FAILED, PASSED, cell, failed, finding, verdict
+
+from torchmatrix.model.results import Comparison
+
+
+def messages(*texts):
+    return verdict([cell("a", {f"m::t{n}": failed(text) for n, text in enumerate(texts)})]).findings
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("assert 0.5 < 1e-05", "assert -12 < 3", "assert nan < 0.1"),
+        ("bad <Plan at 0x7f35a1b0>", "bad <Plan at 0x55d0c2ef>"),
+        ("no file /tmp/pytest-1/a.pt", "no file C:\\Temp\\b.pt", "no file build/lib/c.pt"),
+        ("no file '/my tests/a.pt'", "no file '/tmp/b.pt'"),
+        ("\x1b[31mError: no\x1b[0m", "#x1B[1mError: no", "Error: no"),
+        ("shape [1, 2, 3] is wrong", "shape [40] is wrong"),
+        ("assert tensor([0.1, ...2e-03]) is None", "assert tensor([[1., 2.]]) is None"),
+        ("Weights only load failed.\nTry this.", "Weights only load failed.\nTry that."),
+        (
+            "Not close. Maximum difference at location [1, 2] with 0.5 vs 0.7 (diff 0.2).",
+            "Not close. Maximum difference at location [100, 2000] with 0.51231 v...",
+        ),
+    ],
+)
+def test_one_cause_is_one_finding(texts):
+    [found] = messages(*texts)
+    assert len(found.tests) == len(texts)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("RuntimeError: no", "ValueError: no"),
+        ("CUDA error: out of memory", "CUDA error: an illegal memory access"),
+        ("AssertionError: \nArrays are not equal", "AssertionError: \nNot equal to tolerance"),
+    ],
+)
+def test_other_errors_are_other_findings(texts):
+    assert len(messages(*texts)) == 2
+
+
+def test_version_specific_failures_come_first():
+    tests = {"m::a": FAILED, "m::b": FAILED, "m::c": PASSED}
+    found = verdict(
+        [cell("torch=2.4", tests), cell("torch=2.6", tests | {"m::c": FAILED})]
+    ).findings
+    assert [(f.tests, f.everywhere) for f in found] == [
+        (("m::c",), False),
+        (("m::a", "m::b"), True),
+    ]
+
+
+def test_two_causes_in_one_test_are_attributed_apart():
+    results = {"2.4": failed("AttributeError: rms_norm"), "2.5": PASSED, "2.6": FAILED}
+    found = verdict([cell(f"torch={torch}", result) for torch, result in results.items()]).findings
+    assert [f.conditions for f in found] == [("torch<2.5",), ("torch>=2.6",)]
+
+
+def parameters(fails, functions=("mlp",)):
+    rows = product(functions, ("dtype0", "dtype1"), ("gelu", "relu", "reglu"), ("1e-05", "-1", "8"))
+    tests = {f"m::{f}[{'-'.join(row)}]": FAILED if fails(f, *row) else PASSED for f, *row in rows}
+    return finding([cell("a", tests)]).parameters
+
+
+def test_shared_parameters():
+    shared = parameters(lambda _, dtype, op, eps: dtype == "dtype0" and op != "gelu")
+    assert shared == "all 6 are dtype0; only reglu and relu"
+
+
+@pytest.mark.parametrize("value", ["1e-05", "-1"])
+def test_a_minus_sign_does_not_split_a_parameter(value):
+    assert parameters(lambda _, dtype, op, eps: eps == value) == f"all 6 are {value}"
+
+
+def test_parameters_say_nothing_when_all_fail():
+    assert parameters(lambda *_: True) == ""
+
+
+def test_across_functions_only_what_holds_of_all_is_said():
+    def fails(function, dtype, op, eps):
+        return dtype == "dtype1" and (function == "mlp" or op == "relu")
+
+    assert parameters(fails, ("mlp", "linear")) == "all 12 are dtype1"
+
+
+@pytest.mark.parametrize(
+    ("message", "size"),
+    [
+        ("Greatest absolute difference: 0.25 at index (1, 2) (up to 1e-05 allowed)", 0.25),
+        ("Absolute difference: 1.5e-03 (up to 1e-05 allowed)\nRelative difference: 9", 1.5e-3),
+        ("Greatest absolute difference: nan at index (0,)", math.inf),
+        ("Max absolute difference among violations: 2.\nMax relative difference: 7", 2),
+        ("Max absolute difference: 1.e-05\nMax relative difference: 7", 1e-5),
+        ("Location of the maximum difference: 12 with 0.5 vs 0.75 (diff 0.25).", 0.25),
+        ("Maximum difference at location [3, 4] with -1.5 vs 0.5 (diff 2.0).", 2),
+        ("Maximum difference at location [3, 4] with 1.0 vs 1.5 (diff 5e-0...", 0.5),
+        ("Maximum difference at location [3, 4] with 1.0 vs 1.5...", None),
+        ("Greatest absolute difference: 1.5e-0...", None),
+        ("assert 0.03125 <= (2 * 0.001)", 0.03125),
+        ("assert 3 == 4", None),
+    ],
+)
+def test_the_size_of_the_error(message, size):
+    assert messages(message)[0].error_size == size
+
+
+def test_the_size_may_stand_in_the_traceback_or_a_record():
+    cut_short = failed("Not close. Maximum diff...", detail="E  with 1 vs 4 (diff 3).")
+    assert finding([cell("a", cut_short)]).error_size == 3
+    records = (Comparison("out", 0.5, 0.1), Comparison("grad", 7, 10))
+    assert finding([cell("a", failed(comparisons=records))]).error_size == 0.5
