@@ -7,7 +7,7 @@ from typing import Literal
 from torchmatrix.model.axes import AXES, major_minor
 from torchmatrix.model.record import Record
 from torchmatrix.model.verdict import CellVerdict, Verdict
-from torchmatrix.report.headline import ran_without_gpu
+from torchmatrix.report.headline import ran_without_gpu, was_tested
 from torchmatrix.report.wording import STATUS_WORDS, axis_title
 
 State = Literal["passed", "tolerated", "blocked", "untested"]
@@ -40,7 +40,7 @@ def summarise_cells(verdict: Verdict) -> tuple[CellSummary, ...]:
         CellSummary(
             id=cell.id,
             state=_state(cell, cell.id in blocked),
-            result=_result(cell),
+            result=describe_result(cell),
             versions={axis_title(axis): _version(cell, axis) for axis in main} or {"Cell": cell.id},
             flavour=_flavour(cell, varying, twins[_position(cell)] > 1) if main else "",
         )
@@ -55,14 +55,12 @@ def _position(cell: CellVerdict) -> tuple[str | None, ...]:
 def _state(cell: CellVerdict, blocked: bool) -> State:
     if blocked:
         return "blocked"
-    if cell.status != "tested":
+    if not was_tested(cell):
         return "untested"
-    if cell.counts.failed or cell.counts.flaky:
-        return "tolerated"
-    return "passed" if cell.counts.passed else "untested"
+    return "tolerated" if cell.counts.failed or cell.counts.flaky else "passed"
 
 
-def _result(cell: CellVerdict) -> str:
+def describe_result(cell: CellVerdict) -> str:
     counts = cell.counts
     numbers = {
         "failed": counts.failed,
@@ -78,10 +76,13 @@ def _result(cell: CellVerdict) -> str:
 
 def _version(cell: CellVerdict, axis: str) -> str:
     value = cell.axes.get(axis, "")
-    own = cell.observed.get("torch_cuda")
-    if axis == "cuda" and value and own and major_minor(own) != major_minor(value):
-        return f"{value} (torch: {own})"
-    return value
+    return describe_toolkit(value, cell.observed.get("torch_cuda")) if axis == "cuda" else value
+
+
+def describe_toolkit(toolkit: str, torch_cuda: str | None) -> str:
+    """Name the CUDA that torch was built with beside the toolkit's, where they differ."""
+    differs = toolkit and torch_cuda and major_minor(torch_cuda) != major_minor(toolkit)
+    return f"{toolkit} (torch: {torch_cuda})" if differs else toolkit
 
 
 def _flavour(cell: CellVerdict, varying: Sequence[str], has_twin: bool) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from torchmatrix.model.record import Record
-from torchmatrix.model.run import RunRecord
+from torchmatrix.model.results import RunResults
 from torchmatrix.model.verdict import Boundary, Change, Finding, Kind, Verdict
 from torchmatrix.report.reproduce import reproduce_command
 from torchmatrix.report.text import first_lines, shorten
@@ -11,7 +11,6 @@ from torchmatrix.report.wording import (
     axis_title,
     capitalised,
     describe_axes,
-    describe_condition,
     describe_place,
     describe_status,
     describe_subject,
@@ -36,17 +35,18 @@ class Story(Record, frozen=True, kw_only=True):
 
     kind: Kind
     blocking: bool
+    brief: bool
+    """Whether one line says all that most readers want to know."""
     everywhere: bool
     title: str
     tests: tuple[str, ...]
     cells: tuple[str, ...]
     error: str
-    detail: str
     facts: tuple[Fact, ...]
     command: str | None
 
 
-def tell(finding: Finding, verdict: Verdict, record: RunRecord | None, baseline_name: str) -> Story:
+def tell(finding: Finding, verdict: Verdict, run: RunResults, baseline_name: str) -> Story:
     if finding.kind == "cell":
         subject = describe_status(finding, verdict)
         if finding.baseline == "existing":
@@ -56,31 +56,42 @@ def tell(finding: Finding, verdict: Verdict, record: RunRecord | None, baseline_
             finding.kind, len(finding.tests), finding.baseline, baseline_name
         )
     place = describe_place(finding, verdict)
-    command = _command(finding, verdict, record)
+    command = _command(finding, run)
     facts = [*_facts(finding), *([] if command else _directions(finding))]
     return Story(
         kind=finding.kind,
         blocking=finding.blocking,
+        brief=finding.kind in ("skip", "missing", "fixed") and not finding.blocking,
         everywhere=finding.everywhere,
         title=shorten(capitalised(placed(subject, place).replace(",,", ",").rstrip(",")), 300),
         tests=finding.tests,
         cells=finding.cells,
-        error=first_lines(finding.message or finding.detail, _ERROR_LINES),
-        detail=finding.detail,
+        error=first_lines(_error(finding), _ERROR_LINES),
         facts=tuple(Fact(label, shorten(text, _LONGEST_FACT)) for label, text in facts if text),
         command=command,
     )
 
 
-def _command(finding: Finding, verdict: Verdict, record: RunRecord | None) -> str | None:
-    if record is None or not finding.cells or finding.kind == "fixed":
+def _error(finding: Finding) -> str:
+    """A compiler's error makes sense only with the lines that follow it."""
+    start = finding.detail.find(finding.message) if finding.kind == "cell" else -1
+    return finding.detail[start:] if start >= 0 else finding.message or finding.detail
+
+
+def _command(finding: Finding, run: RunResults) -> str | None:
+    name = _example_cell(finding) if finding.cells else None
+    cell = next((cell for cell in run.cells if cell.record.id == name), None)
+    if run.record is None or cell is None or finding.kind == "fixed":
         return None
-    cell = _example_cell(finding)
-    backend = next((each.backend for each in verdict.cells if each.id == cell), None)
-    tests = () if finding.kind in ("cell", "missing") else finding.tests[:_TESTS_IN_COMMAND]
+    # Neither a missing test nor a module that did not import can be selected.
+    tests = [
+        test
+        for test in finding.tests[:_TESTS_IN_COMMAND]
+        if test in cell.tests and cell.tests[test].scope == "test"
+    ]
     # A cut command would be a wrong one, so select less precisely instead.
-    for selection in (tests, tests[:1], ()):
-        command = reproduce_command(record, cell, backend, selection)
+    for selection in (tests, tests[:1], []):
+        command = reproduce_command(run.record, cell.record, selection)
         if len(command) <= _LONGEST_COMMAND:
             return command
     return None
@@ -98,11 +109,12 @@ def _directions(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def _facts(finding: Finding) -> Iterator[tuple[str, str]]:
-    if finding.kind != "fixed":
+    yield "Condition", ", or equally ".join(finding.conditions)
+    if finding.kind not in ("skip", "missing", "fixed"):
         yield "Boundary", "; ".join(filter(None, map(_boundary, finding.boundaries)))
-    if len(finding.conditions) > 1:
-        yield "Ambiguous", _ambiguity(finding)
-    elif not finding.conditions and not finding.everywhere and len(finding.cells) > 1:
+    if cells := [describe_axes(axes) for axes in finding.separating_cells]:
+        yield "To tell which", f"add a cell with {listing(cells, 2, ' and one with ')}"
+    if not finding.conditions and not finding.everywhere and len(finding.cells) > 1:
         yield "Cells", listing(finding.cells, 6)
     yield "Parameters", finding.parameters
     if finding.error_size is not None:
@@ -110,7 +122,7 @@ def _facts(finding: Finding) -> Iterator[tuple[str, str]]:
     if difference := finding.difference:
         changes = _changes([*difference.variables, *difference.packages])
         if changes:
-            yield "Changed", f"{changes} (from {difference.good_cell} to {difference.bad_cell})"
+            yield "Differs", f"{changes} (against {difference.good_cell})"
     for note in finding.notes[:8]:
         yield "Note", note
 
@@ -120,20 +132,10 @@ def _boundary(boundary: Boundary) -> str:
         "last good": boundary.last_good,
         "first bad": boundary.first_bad,
         "last bad": boundary.last_bad if boundary.good_again else None,
-        "good again": boundary.good_again,
+        "good again" if boundary.first_bad else "first good": boundary.good_again,
     }
     told = ", ".join(f"{name} {value}" for name, value in steps.items() if value)
     return told and f"{axis_title(boundary.axis)} {told}"
-
-
-def _ambiguity(finding: Finding) -> str:
-    candidates = " from ".join(map(describe_condition, finding.conditions))
-    if len(finding.conditions) > 2:
-        candidates = f"these apart: {'; '.join(map(describe_condition, finding.conditions))}"
-    sentence = f"this matrix cannot tell {candidates}."
-    if cells := [describe_axes(axes) for axes in finding.separating_cells]:
-        sentence += f" To find out, add a cell with {listing(cells, 2, ' and one with ')}."
-    return sentence
 
 
 def _changes(changes: Sequence[Change]) -> str:

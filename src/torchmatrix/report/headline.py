@@ -21,13 +21,24 @@ _MOST_PLACES = 2
 
 
 def headline(verdict: Verdict, run: RunResults, baseline_name: str) -> str:
-    clauses = [
+    """Say first whatever decided the result."""
+    failures = [
         *_blocking_clauses(verdict, baseline_name),
-        *_coverage_clauses(verdict, run),
-        *_tolerated_clauses(verdict, baseline_name),
+        *_passing_clauses(verdict, run),
+        *_excused_clauses(verdict, baseline_name),
+    ]
+    untested = list(_untested_clauses(verdict))
+    clauses = [
+        *(untested + failures if verdict.result == "incomplete" else failures + untested),
+        *_other_clauses(verdict, baseline_name),
         *_gpu_clauses(verdict),
     ]
     return "; ".join(clauses)
+
+
+def was_tested(cell: CellVerdict) -> bool:
+    counts = cell.counts
+    return cell.status == "tested" and counts.passed + counts.failed + counts.flaky > 0
 
 
 def ran_without_gpu(cell: CellVerdict) -> bool:
@@ -64,30 +75,32 @@ def _with_places(subject: str, places: dict[str, list[Finding]]) -> str:
     return f"{subject} in {count(len(cells), 'cell')}, with {count(len(findings), 'cause')}"
 
 
-def _coverage_clauses(verdict: Verdict, run: RunResults) -> Iterator[str]:
-    tested = {cell.id for cell in verdict.cells if cell.status == "tested"}
-    explained = {
+def _untested_clauses(verdict: Verdict) -> Iterator[str]:
+    told = {
         cell
         for finding in verdict.findings
         if finding.kind == "cell" and finding.blocking
         for cell in finding.cells
     }
-    if untested := len({cell.id for cell in verdict.cells} - tested - explained):
+    if untested := sum(not was_tested(cell) and cell.id not in told for cell in verdict.cells):
         yield f"{untested} of {count(len(verdict.cells), 'cell')} not tested"
-    if verdict.result == "fail":
+
+
+def _passing_clauses(verdict: Verdict, run: RunResults) -> Iterator[str]:
+    tested = {cell.id for cell in verdict.cells if was_tested(cell)}
+    if verdict.result == "fail" or not tested:
         return
-    if not any(cell.counts.failed for cell in verdict.cells):
-        passed = {
-            test
-            for cell in run.cells
-            if cell.record.status == "tested"
-            for test, case in cell.tests.items()
-            if case.outcome == "passed"
-        }
-        where = f" in {count(len(tested), 'cell')}" if passed else ""
-        yield f"{count(len(passed), 'test')} passed{where}"
-    else:
+    if any(cell.counts.failed for cell in verdict.cells):
         yield "no new failures" if _only_existing(verdict) else "nothing blocks"
+        return
+    passed = {
+        test
+        for cell in run.cells
+        if cell.record.id in tested
+        for test, case in cell.tests.items()
+        if case.outcome == "passed"
+    }
+    yield f"{count(len(passed), 'test')} passed in {count(len(tested), 'cell')}"
 
 
 def _only_existing(verdict: Verdict) -> bool:
@@ -95,22 +108,25 @@ def _only_existing(verdict: Verdict) -> bool:
     return verdict.has_baseline and all(finding.baseline == "existing" for finding in failures)
 
 
-def _tolerated_clauses(verdict: Verdict, baseline_name: str) -> Iterator[str]:
-    tolerated = [finding for finding in verdict.findings if not finding.blocking]
-    failures = [finding for finding in tolerated if finding.kind == "failure"]
-    unknown_cause = [finding for finding in failures if not finding.known]
-    if tests := distinct_tests(f for f in unknown_cause if f.baseline != "existing"):
+def _excused_clauses(verdict: Verdict, baseline_name: str) -> Iterator[str]:
+    failures = [each for each in verdict.findings if each.kind == "failure" and not each.blocking]
+    unlisted = [finding for finding in failures if not finding.known]
+    if tests := distinct_tests(f for f in unlisted if f.baseline != "existing"):
         yield f"{count(tests, 'failure')} allowed by the policy"
-    if tests := distinct_tests(f for f in unknown_cause if f.baseline == "existing"):
+    if tests := distinct_tests(f for f in unlisted if f.baseline == "existing"):
         yield f"{tests:,} also {agree(tests, 'fails', 'fail')} on {baseline_name}"
     if tests := distinct_tests(finding for finding in failures if finding.known):
         yield count(tests, "known failure")
+
+
+def _other_clauses(verdict: Verdict, baseline_name: str) -> Iterator[str]:
     # A flaky test is counted whether or not it blocks: a racy kernel looks just like one.
     flaky = distinct_tests(finding for finding in verdict.findings if finding.kind == "flaky")
     if flaky := max([flaky, *(cell.counts.flaky for cell in verdict.cells)]):
         yield count(flaky, "flaky test")
+    news = [each for each in verdict.findings if not each.blocking and each.baseline != "existing"]
     for kind in ("drift", "skip", "missing", "fixed"):
-        findings = [finding for finding in tolerated if finding.kind == kind]
+        findings = [finding for finding in news if finding.kind == kind]
         if tests := distinct_tests(findings):
             state = "new" if all(finding.baseline == "new" for finding in findings) else None
             subject = describe_subject(kind, tests, state, baseline_name)

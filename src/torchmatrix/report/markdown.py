@@ -43,22 +43,15 @@ def render_markdown(outline: Outline) -> str:
         prose(outline.provenance),
         _grid(outline),
     ]
-    gaps = outline.gaps and f"#### Not tested\n\n{_bounded_list(outline.gaps)}"
     bottom = [_bounded_list(outline.remarks), _machines(outline.machines)]
-    room = LIMIT - _FRAME_LIMIT - sum(_size(part) for part in (*top, gaps or "", *bottom))
+    room = (
+        LIMIT
+        - _FRAME_LIMIT
+        - sum(_size(part) for part in (*top, _bounded_list(outline.gaps), *bottom))
+    )
     details = _allot(outline.sections, room)
-    sections = [
-        (section.folded, _section(section, levels))
-        for section, levels in zip(outline.sections, details, strict=True)
-    ]
-    parts = [
-        *top,
-        *(text for folded, text in sections if not folded),
-        gaps,
-        *(text for folded, text in sections if folded),
-        _dropped(outline.sections, details),
-        *bottom,
-    ]
+    sections = map(_section, outline.sections, details)
+    parts = [*top, *sections, _dropped(outline.sections, details), *bottom]
     return "\n\n".join(part for part in parts if part) + "\n"
 
 
@@ -94,20 +87,22 @@ def _allot(sections: Sequence[Section], room: int) -> list[list[Detail]]:
 
 
 def _most_detail(story: Story) -> Detail:
-    brief = story.kind in ("skip", "missing", "fixed") and not story.blocking
-    return Detail.LINE if brief else Detail.FULL
+    return Detail.LINE if story.brief else Detail.FULL
 
 
 def _section(section: Section, details: Sequence[Detail]) -> str:
     pairs = list(zip(section.stories, details, strict=True))
     parts = [_story(story, detail) for story, detail in pairs if detail is Detail.FULL]
-    lines = [_story(story, detail) for story, detail in pairs if detail is Detail.LINE]
+    in_a_line = [story for story, detail in pairs if detail is Detail.LINE]
+    opening = [_story(story, Detail.LINE) for story in in_a_line if story.brief]
+    lines = [_story(story, Detail.LINE) for story in in_a_line if not story.brief]
     if left_out := details.count(Detail.NONE):
         lines.append(f"- and {count(left_out, 'more finding')}")
     listed = "\n".join(lines)
-    if section.stories[0].blocking and parts and len(lines) > _LEADING_STORIES:
+    if parts and section.stories[0].blocking and len(lines) > _LEADING_STORIES:
         listed = fold(f"{len(pairs) - len(parts):,} more, in brief", listed)
-    body = "\n\n".join(filter(None, [*parts, listed]))
+    first = "\n".join(filter(None, [_bounded_list(section.gaps), *opening]))
+    body = "\n\n".join(filter(None, [first, *parts, listed]))
     if section.folded:
         tests = len({test for story in section.stories for test in story.tests})
         return fold(f"{section.title}: {count(tests, 'test')}" if tests else section.title, body)

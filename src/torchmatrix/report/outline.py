@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from torchmatrix.model.axes import value_order
 from torchmatrix.model.record import Record
 from torchmatrix.model.results import RunResults
@@ -15,12 +17,15 @@ from torchmatrix.report.text import clean_strings, hide_secrets, inert, shorten
 from torchmatrix.report.wording import count, describe_condition, listing
 
 _LONGEST_SENTENCE = 500
+_NEVER_FOLDED = ("blocking", "allowed", "untested")
 
 
 class Section(Record, frozen=True):
     title: str
     folded: bool
     stories: tuple[Story, ...]
+    gaps: tuple[str, ...] = ()
+    """What else was not tested, and the cells' warnings, as sentences."""
 
 
 class Outline(Record, frozen=True, kw_only=True):
@@ -30,8 +35,6 @@ class Outline(Record, frozen=True, kw_only=True):
     provenance: str
     cells: tuple[CellSummary, ...]
     sections: tuple[Section, ...]
-    gaps: tuple[str, ...]
-    """What was not tested, and the cells' warnings. No format folds these away."""
     remarks: tuple[str, ...]
     """How the policy and the baseline were applied."""
     machines: tuple[str, ...]
@@ -40,14 +43,19 @@ class Outline(Record, frozen=True, kw_only=True):
     def stories(self) -> list[Story]:
         return [story for section in self.sections for story in section.stories]
 
+    @property
+    def gaps(self) -> list[str]:
+        return [gap for section in self.sections for gap in section.gaps]
+
 
 def outline(verdict: Verdict, run: RunResults, baseline_name: str) -> Outline:
     hide = hide_secrets()
     verdict, record = clean_strings((verdict, run.record), hide)
+    run = replace(run, record=record)
     titles = {
         "blocking": "Blocking",
         "allowed": "Allowed by the policy",
-        "untested": "Not run everywhere",
+        "untested": "Not tested",
         "existing": f"Also on {baseline_name}",
         "known": "Known",
         "flaky": "Flaky",
@@ -56,7 +64,8 @@ def outline(verdict: Verdict, run: RunResults, baseline_name: str) -> Outline:
     }
     stories: dict[str, list[Story]] = defaultdict(list)
     for finding in verdict.findings:
-        stories[_section_of(finding)].append(tell(finding, verdict, record, baseline_name))
+        stories[_section_of(finding)].append(tell(finding, verdict, run, baseline_name))
+    gaps = {"untested": _sentences(_gaps(verdict, run))}
     told = Outline(
         result=verdict.result,
         label=LABELS[verdict.result],
@@ -64,11 +73,10 @@ def outline(verdict: Verdict, run: RunResults, baseline_name: str) -> Outline:
         provenance=shorten(_provenance(verdict, run, baseline_name), _LONGEST_SENTENCE),
         cells=summarise_cells(verdict),
         sections=tuple(
-            Section(title, key not in ("blocking", "allowed", "untested"), tuple(stories[key]))
+            Section(title, key not in _NEVER_FOLDED, tuple(stories[key]), gaps.get(key, ()))
             for key, title in titles.items()
-            if stories[key]
+            if stories[key] or gaps.get(key)
         ),
-        gaps=_sentences(_gaps(verdict, run)),
         remarks=_sentences(_remarks(verdict)),
         machines=_sentences(_machines(verdict, run)),
     )
@@ -88,8 +96,7 @@ def _section_of(finding: Finding) -> str:
 
 
 def _sentences(sentences: Iterator[str]) -> tuple[str, ...]:
-    hide = hide_secrets()
-    return tuple(shorten(hide(sentence), _LONGEST_SENTENCE) for sentence in sentences)
+    return tuple(shorten(sentence, _LONGEST_SENTENCE) for sentence in sentences)
 
 
 def _provenance(verdict: Verdict, run: RunResults, baseline_name: str) -> str:
@@ -108,7 +115,11 @@ def _provenance(verdict: Verdict, run: RunResults, baseline_name: str) -> str:
 
 
 def _gaps(verdict: Verdict, run: RunResults) -> Iterator[str]:
-    yield from verdict.untested
+    # A cell's own finding, under the same heading, tells its cause more fully.
+    told = [each for each in verdict.findings if each.kind == "cell" and not each.blocking]
+    for sentence in verdict.untested:
+        if not any(_repeats(sentence, finding) for finding in told):
+            yield sentence
     warned: dict[str, list[str]] = defaultdict(list)
     for cell in verdict.cells:
         for warning in cell.warnings:
@@ -127,6 +138,10 @@ def _gaps(verdict: Verdict, run: RunResults) -> Iterator[str]:
         yield f"The run was limited to {count(len(run.record.selected_tests), 'chosen test')}."
     if run.record and run.record.pytest_args:
         yield f"pytest was given extra arguments: {' '.join(run.record.pytest_args)}"
+
+
+def _repeats(sentence: str, finding: Finding) -> bool:
+    return sentence.startswith(finding.cells) and finding.message.rstrip(".") in sentence
 
 
 def _remarks(verdict: Verdict) -> Iterator[str]:

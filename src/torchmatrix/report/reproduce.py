@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from torchmatrix.model.run import RunRecord
+from torchmatrix.model.run import CellRecord, RunRecord
 from torchmatrix.report.text import INLINE_COMMAND
 
 
-def cell_command(record: RunRecord, cell: str, backend: str | None) -> str:
+def cell_command(record: RunRecord, cell: CellRecord) -> str:
     """Return the start of a command that runs one cell as this run did."""
     words = ["torchmatrix run"]
     if record.config != "matrix.toml":
@@ -15,20 +15,18 @@ def cell_command(record: RunRecord, cell: str, backend: str | None) -> str:
     if record.profile != "default":
         words.append(option("--profile", record.profile))
     # `auto` picks docker or local, which hold the same packages. It never picks host.
-    if (backend or record.backend) == "host":
+    if (cell.backend or record.backend) == "host":
         words.append("--backend host")
-    return " ".join([*words, option("--cell", cell)])
+    return " ".join([*words, option("--cell", cell.id)])
 
 
 def pytest_arguments(record: RunRecord) -> str:
     return " ".join(["", "--", *map(quote, record.pytest_args)]) if record.pytest_args else ""
 
 
-def reproduce_command(
-    record: RunRecord, cell: str, backend: str | None, tests: Sequence[str]
-) -> str:
+def reproduce_command(record: RunRecord, cell: CellRecord, tests: Sequence[str]) -> str:
     selection = [option("--test", test) for test in tests]
-    return " ".join([cell_command(record, cell, backend), *selection]) + pytest_arguments(record)
+    return " ".join([cell_command(record, cell), *selection]) + pytest_arguments(record)
 
 
 def option(name: str, value: str) -> str:

@@ -9,7 +9,7 @@ from rich.text import Text
 from torchmatrix.model.results import CellResults, RunResults
 from torchmatrix.report.cells import CellSummary, State
 from torchmatrix.report.findings import Story
-from torchmatrix.report.outline import Outline
+from torchmatrix.report.outline import Outline, Section
 from torchmatrix.report.text import inert, shorten
 from torchmatrix.report.wording import count
 
@@ -24,10 +24,11 @@ _MARKS = {
     "passed": (".", "green"),
     "failed": ("F", "bold red"),
     "flaky": ("R", "bold yellow"),
+    "drifted": ("D", "yellow"),
     "skipped": ("s", "dim"),
     None: ("-", "dim"),
 }
-_LEGEND = ". passed   F failed   R passed on a retry   s skipped   - no result"
+_LEGEND = ". passed   F failed   R flaky   D error grew   s skipped   - no result"
 _ASCII = str.maketrans({"≥": ">=", "≤": "<=", "≠": "!=", "→": "->", "·": "|", "…": "~", "×": "x"})
 
 _GRID_STORIES = 20
@@ -50,17 +51,16 @@ def print_outline(outline: Outline, run: RunResults, console: Console) -> None:
     for section in outline.sections:
         if not section.folded:
             screen.heading(section.title)
-            _print_stories(screen, section.stories)
-    for title, sentences in (("Not tested", outline.gaps), ("Notes", outline.remarks)):
-        if sentences:
-            screen.heading(title)
-        for sentence in sentences:
-            screen.write(Text(sentence), indent=2, hang=2)
+            _print_section(screen, section)
+    if outline.remarks:
+        screen.heading("Notes")
+    for remark in outline.remarks:
+        screen.write(Text(remark), hang=2)
     if outline.machines:
         screen.blank()
     for machine in outline.machines:
         screen.write(Text(machine, "dim"))
-    if outline.sections:  # The first line has scrolled away by now.
+    if outline.stories:  # The first line has scrolled away by now.
         screen.blank()
         screen.write(headline)
 
@@ -136,7 +136,7 @@ def _print_grid(screen: _Screen, outline: Outline, cells: Sequence[CellResults])
         aside = "" if story.blocking else f" [{section}]"
         screen.write(Text.assemble((story.title, "bold"), (aside, "dim")), hang=2)
         for test in story.tests[:_GRID_TESTS]:
-            _print_row(screen, test, cells, step)
+            _print_row(screen, story, test, cells, step)
         if len(story.tests) > _GRID_TESTS:
             screen.write(Text(f"and {len(story.tests) - _GRID_TESTS:,} more", "dim"), indent=2)
     if len(groups) > _GRID_STORIES:
@@ -152,11 +152,14 @@ def _rulers(cells: int, step: int) -> list[str]:
     return [tens.rstrip(), "".join(str(number % 10) for number in numbers) + "  cell"]
 
 
-def _print_row(screen: _Screen, test: str, cells: Sequence[CellResults], step: int) -> None:
+def _print_row(
+    screen: _Screen, story: Story, test: str, cells: Sequence[CellResults], step: int
+) -> None:
     row = Text()
     for cell in cells:
         case = cell.tests.get(test)
-        mark, style = _MARKS[case.outcome if case else None]
+        drifted = story.kind == "drift" and cell.record.id in story.cells
+        mark, style = _MARKS["drifted" if drifted else case.outcome if case else None]
         row.append(mark.rjust(step), style)
     room = screen.width - row.cell_len - 2
     if room >= _NARROWEST_NAME - 2:
@@ -166,9 +169,16 @@ def _print_row(screen: _Screen, test: str, cells: Sequence[CellResults], step: i
         screen.write_unbroken(row)
 
 
-def _print_stories(screen: _Screen, stories: Sequence[Story]) -> None:
-    for number, story in enumerate(stories[:_STORIES_IN_FULL]):
-        if number:
+def _print_section(screen: _Screen, section: Section) -> None:
+    for gap in section.gaps:
+        screen.write(Text(gap), hang=2)
+    stories = section.stories
+    shown = sorted(stories[:_STORIES_IN_FULL], key=lambda story: not story.brief)
+    for number, story in enumerate(shown):
+        if story.brief:
+            screen.write(Text(f"{story.title}: {shorten(story.error, 160)}"), hang=2)
+            continue
+        if number or section.gaps:
             screen.blank()
         screen.write(Text(story.title, "bold red" if story.blocking else "bold yellow"), hang=2)
         if story.tests:

@@ -75,7 +75,11 @@ def shorten(text: str, width: int) -> str:
 
 
 def first_lines(text: str, lines: int, width: int = 240) -> str:
-    kept = [line.rstrip() for line in text[: 8 * lines * width].splitlines() if line.strip()]
+    kept = [
+        line.rstrip().expandtabs(4)
+        for line in text[: 8 * lines * width].splitlines()
+        if line.strip()
+    ]
     shown = [line if len(line) <= width else f"{line[: width - 1]}…" for line in kept[:lines]]
     return "\n".join([*shown, "…"] if len(kept) > lines else shown)
 

@@ -18,8 +18,9 @@ from torchmatrix.system.files import tail
 
 _TEXT_BUDGET = 8_000_000
 _LONGEST_TEXT = 4_000
-_PLOTTED_POINTS = 60_000
-_SLOWEST = 15
+_PLOTTED_POINTS = 50_000
+_MOST_SERIES = 2_000
+_SLOWEST = 10
 _ABSENT, _PASSED = 0, 1
 
 
@@ -63,7 +64,7 @@ class PageData(Record, frozen=True, kw_only=True):
     cases: list[tuple[str, str, str]]
     findings: list[list[int]]
     test_options: dict[int, str]
-    """`--test` for the ids that plain single quotes would not do for."""
+    """What selects a test in a command, where its id in single quotes would not."""
     pytest_arguments: str
     series: list[Series]
     series_left_out: int
@@ -79,12 +80,21 @@ def page_data(outline: Outline, run: RunResults) -> PageData:
     table = [[cell.tests.get(test) for cell in run.cells] for test in tests]
     cases = _Cases(clean)
     rows: dict[tuple[int, ...], int] = {}
-    row_of = [rows.setdefault(tuple(map(cases.index, row)), len(rows)) for row in table]
+    drifts = _drifts(outline, [clean(cell.record.id) for cell in run.cells])
+    row_of = []
+    for name, results in zip(names, table, strict=True):
+        row = list(map(cases.index, results))
+        for cell, message in drifts.get(name, ()):
+            row[cell] = cases.numbered("drifted", message, "")
+        row_of.append(rows.setdefault(tuple(row), len(rows)))
     findings = [
         [index_of[test] for test in story.tests if test in index_of] for story in outline.stories
     ]
     series, left_out = _series(table, {test for finding in findings for test in finding}, clean)
-    options = {index: option("--test", hide(test)) for index, test in enumerate(tests)}
+    options = {
+        index: f" {option('--test', hide(test))}" if _can_be_selected(row) else ""
+        for index, (test, row) in enumerate(zip(tests, table, strict=True))
+    }
     return PageData(
         cells=_cells(outline.cells, run, clean),
         tests=names,
@@ -92,12 +102,25 @@ def page_data(outline: Outline, run: RunResults) -> PageData:
         rows=list(rows),
         cases=cases.listed,
         findings=findings,
-        test_options={i: text for i, text in options.items() if text != f"--test '{names[i]}'"},
+        test_options={i: text for i, text in options.items() if text != f" --test '{names[i]}'"},
         pytest_arguments=clean(pytest_arguments(run.record)) if run.record else "",
         series=series,
         series_left_out=left_out,
         slowest=_slowest(table),
     )
+
+
+def _drifts(outline: Outline, cells: list[str]) -> dict[str, list[tuple[int, str]]]:
+    """For each test, the cells in which it passes with a grown error."""
+    drifts: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    for story in outline.stories:
+        for test in story.tests if story.kind == "drift" else ():
+            drifts[test] += [(cells.index(cell), story.title) for cell in story.cells]
+    return drifts
+
+
+def _can_be_selected(row: Sequence[CaseResult | None]) -> bool:
+    return next(filter(None, row)).scope == "test"
 
 
 def _ordered_tests(outline: Outline, run: RunResults, clean: Cleaner) -> list[str]:
@@ -122,9 +145,12 @@ class _Cases:
             return _ABSENT
         if case.outcome == "passed":
             return _PASSED
-        key = (case.outcome, case.message, case.detail)
+        return self.numbered(case.outcome, case.message, case.detail)
+
+    def numbered(self, outcome: str, message: str, detail: str) -> int:
+        key = (outcome, message, detail)
         if key not in self._numbers and self._room <= 0:
-            key = (case.outcome, "This page had no room for the message: see the JUnit file.", "")
+            key = (outcome, "This page had no room for the message: see the JUnit file.", "")
         if key not in self._numbers:
             message = self._clean(key[1])[:_LONGEST_TEXT]
             detail = last_characters(self._clean(key[2]), _LONGEST_TEXT)
@@ -132,7 +158,7 @@ class _Cases:
                 detail = "This page had no room for the traceback: see the JUnit file."
             self._room -= len(message) + len(detail) + 20
             self._numbers[key] = len(self.listed)
-            self.listed.append((case.outcome, message, detail))
+            self.listed.append((outcome, message, detail))
         return self._numbers[key]
 
 
@@ -155,7 +181,7 @@ def _cells(summaries: Sequence[CellSummary], run: RunResults, clean: Cleaner) ->
             variables=record.variables,
             stages=[(stage.name, stage.seconds, stage.note) for stage in record.stages],
             log=_last_log(cell, clean),
-            command=cell_command(run.record, record.id, record.backend) if run.record else None,
+            command=cell_command(run.record, record) if run.record else None,
         )
         for cell, record, summary, label in zip(run.cells, records, summaries, labels, strict=True)
     ]
@@ -187,7 +213,7 @@ def _series(
                     points[cell] = comparison
     cells = range(len(table[0]) if table else 0)
     chosen = heapq.nlargest(
-        _PLOTTED_POINTS // max(1, len(cells)),
+        min(_MOST_SERIES, _PLOTTED_POINTS // max(1, len(cells))),
         recorded,
         key=lambda key: (key[0] in in_findings, max(map(_closeness, recorded[key].values()))),
     )

@@ -7,6 +7,7 @@ const OUTCOMES = {
   passed: { mark: "✓", word: "passed" },
   failed: { mark: "✕", word: "failed" },
   flaky: { mark: "↻", word: "passed on a retry" },
+  drifted: { mark: "↗", word: "passed with a grown error" },
   skipped: { mark: "○", word: "skipped" },
   absent: { mark: "·", word: "no result" },
 };

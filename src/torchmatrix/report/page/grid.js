@@ -7,6 +7,7 @@ const FILTERS = {
   differ: { title: "tests that differ", keeps: (all, chosen) => all.some((each) => each !== chosen[0]) },
   failed: { title: "failed", keeps: having("failed") },
   flaky: { title: "flaky", keeps: having("flaky") },
+  drifted: { title: "drifting", keeps: having("drifted") },
   skipped: { title: "skipped", keeps: having("skipped") },
   all: { title: "all tests", keeps: () => true },
 };
@@ -62,7 +63,7 @@ function showFinding(number, title) {
   byId("search").value = "";
   refreshGrid();
   byId("tests").scrollIntoView();
-  focusMark(grid.body.querySelector("td.failed, td.flaky") ?? grid.body.querySelector("td"));
+  focusMark(grid.body.querySelector(".failed, .flaky, .drifted") ?? grid.body.querySelector("td"));
 }
 
 /** The grid is one tab stop, within which the arrow keys move. */

@@ -57,7 +57,7 @@ function inspectTest(test, index) {
     data.tests[test],
     html("p", { class: `outcome ${outcome}` }, html("b", {}, `${mark} ${word}`), ` in ${cell.id}`),
     part("Message", textBlock(message || (outcome === "absent" && cell.cause))),
-    commandPart(cell, ` ${data.test_options[test] ?? `--test '${data.tests[test]}'`}`),
+    commandPart(cell, data.test_options[test] ?? ` --test '${data.tests[test]}'`),
     part("Traceback", textBlock(detail)),
     differencePart(cases, index),
     plots.map((series) =>

@@ -1,9 +1,7 @@
-const SERIES_LISTED = 200;
-
 function startPlot() {
   const choice = byId("series");
   const draw = () => byId("plot").replaceChildren(plot(data.series[choice.value], byId("plot").clientWidth));
-  choice.append(...data.series.slice(0, SERIES_LISTED).map((series, value) =>
+  choice.append(...data.series.map((series, value) =>
     html("option", { value }, `${data.tests[series.test]}: ${series.name}`)));
   choice.addEventListener("change", draw);
   draw();

@@ -46,7 +46,7 @@ function plot(series, available) {
       within
         ? svg("circle", { class: "within", cx: centre, cy: error, r: 4 })
         : svg("path", { class: "beyond", d: `M${centre} ${error - 6}l6 11h-12z` }),
-      step > 56 && svg("text", { x: centre + 8, y: error - 6 }, point.error),
+      step > 56 && svg("text", { x: centre, y: error - 10, "text-anchor": "middle" }, point.error),
       upright
         ? labels[position].map((line, row) =>
             svg("text", { x: centre, y: floor + 8 + 14 * row, "text-anchor": "middle" }, line))

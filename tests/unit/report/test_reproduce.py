@@ -1,0 +1,53 @@
+import subprocess
+
+import pytest
+from unit.report.runs import CONV, HOSTILE, cell, failed, judged, run_of
+
+from torchmatrix.model.results import CaseResult
+from torchmatrix.report.outline import outline
+
+CELL = "torch2.7.1-cuda12.8-cudnn9.7.1.26"
+
+
+def command_for(run):
+    return outline(*judged(run), "main").stories[0].command
+
+
+def as_bash_splits(command, folder):
+    script = 'torchmatrix() { printf "%s\\0" "$@"; }\n' + command
+    done = subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, check=True)
+    return done.stdout.decode().split("\0")[:-1]
+
+
+@pytest.mark.parametrize(
+    "test", [CONV, "a::b[it's $HOME `id` \\n *]", "a::naïve[界]", "a::b[##[error]]", HOSTILE]
+)
+def test_the_shell_passes_on_the_test_id_unchanged(test, tmp_path):
+    command = command_for(run_of(cell({test: failed()})))
+    assert as_bash_splits(command, tmp_path) == ["run", "--cell", CELL, "--test", test]
+    assert "\n" not in command
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_id_that_looks_like_an_option_stays_a_value():
+    assert command_for(run_of(cell({"--help": failed()}))).endswith(" --test=--help")
+
+
+def test_the_command_repeats_what_was_special_about_the_run(tmp_path):
+    special = {"config": "ci files/m.toml", "profile": "pr", "pytest_args": ("-m", "not slow")}
+    run = run_of(cell({CONV: failed()}, backend="host"), **special)
+    assert as_bash_splits(command_for(run), tmp_path) == [
+        *("run", "--config", "ci files/m.toml", "--profile", "pr", "--backend", "host"),
+        *("--cell", CELL, "--test", CONV, "--", "-m", "not slow"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        {"tests.test_ops": CaseResult("failed", message="ImportError", scope="module")},
+        {"a::" + "long" * 1_000: failed()},
+    ],
+)
+def test_what_cannot_be_selected_reruns_the_cell(tests):
+    assert command_for(run_of(cell(tests))) == f"torchmatrix run --cell {CELL}"
