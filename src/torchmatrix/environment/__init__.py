@@ -1,0 +1,6 @@
+"""Prepares the environment of a cell, in a container, on this machine, or as it is found."""
+
+from torchmatrix.environment.backends import Backends, choose_backend
+from torchmatrix.environment.disk import describe_disk_need
+
+__all__ = ["Backends", "choose_backend", "describe_disk_need"]

@@ -64,6 +64,10 @@ def cell_order(axes: Mapping[str, str]) -> list[tuple[tuple[int, ...], str]]:
     return [value_order(axis, axes.get(axis, "")) for axis in AXES]
 
 
+def in_axis_order(axes: Mapping[str, str]) -> Axes:
+    return {axis: axes[axis] for axis in AXES if axis in axes}
+
+
 def cell_id(axes: Mapping[str, str], name: str | None = None) -> str:
     parts = [prefix + axes[axis] for axis, prefix in _ID_PREFIXES.items() if axis in axes]
     variant = axes.get("variant")

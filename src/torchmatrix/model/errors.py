@@ -31,6 +31,12 @@ class UnavailableError(TorchmatrixError):
     exit_status = Exit.INCOMPLETE
 
 
+class InterruptError(TorchmatrixError):
+    """Ctrl-C or SIGTERM."""
+
+    exit_status = Exit.INCOMPLETE
+
+
 def suggest(typed: str, choices: Iterable[str]) -> str:
     """Return a sentence that names the choice nearest to what was typed, or else all of them."""
     by_folded = {choice.lower(): choice for choice in choices}

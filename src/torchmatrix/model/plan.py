@@ -13,6 +13,8 @@ class Cell(Record, frozen=True, omit_defaults=True):
     """The `cuda` and `cudnn` that this torch was built with."""
     torch_build: str | None = None
     """The wheel's whole version where it has a local part, such as `2.8.0+cu126`."""
+    index: str | None = None
+    """Where that wheel comes from, if not from the default index."""
     name: str | None = None
     image: str | None = None
     setup: str | None = None

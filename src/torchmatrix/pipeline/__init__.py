@@ -1,0 +1,1 @@
+"""The order of the stages: config, plan, environment, run, results, verdict, report."""

@@ -12,6 +12,11 @@ RUN_FILE = "run.json"
 CELL_FILE = "cell.json"
 JUNIT_FILE = "junit.xml"
 VERDICT_FILE = "verdict.json"
+MARKDOWN_FILE = "report.md"
+PAGE_FILE = "report.html"
+MERGED_JUNIT_FILE = "merged-junit.xml"
+REPORT_FILES = (VERDICT_FILE, MARKDOWN_FILE, PAGE_FILE, MERGED_JUNIT_FILE)
+BASELINE_FOLDER = "baseline"
 FORMAT = 1
 
 _Stored = TypeVar("_Stored", RunRecord, CellRecord)

@@ -1,0 +1,5 @@
+import sys
+
+from torchmatrix.cli import main
+
+sys.exit(main())

@@ -1,0 +1,28 @@
+"""`torchmatrix diff`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from torchmatrix.cli import options
+from torchmatrix.cli.display import show_verdict
+from torchmatrix.model.errors import Exit
+from torchmatrix.pipeline.judging import judge_folder
+from torchmatrix.report import render
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run folder, or JUnit files")
+    options.add_policy(parser)
+    parser.add_argument(
+        "--format", choices=("terminal", "json", "markdown", "html"), default="terminal"
+    )
+
+
+def execute(args: argparse.Namespace) -> Exit:
+    verdict, run = judge_folder(args.folder, args.baseline, options.chosen_policy(args))
+    if args.format == "terminal":
+        show_verdict(verdict, run)
+    else:
+        sys.stdout.buffer.write(render(verdict, run, args.format).encode(errors="replace"))
+    return verdict.exit_status

@@ -1,0 +1,68 @@
+"""The `docker` backend: an image for each combination, and a container for each command."""
+
+import os
+import shutil
+from functools import partial
+
+from torchmatrix.environment.engine import Engine, engine_errors
+from torchmatrix.environment.images import build_image
+from torchmatrix.environment.layers import PYTHON, layers_of
+from torchmatrix.environment.packages import pin_packages
+from torchmatrix.model.axes import cell_id
+from torchmatrix.model.config import Config
+from torchmatrix.model.environment import Environment
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.plan import Cell
+from torchmatrix.system import cache
+from torchmatrix.system.log import StageLog
+from torchmatrix.system.network import ca_bundle, proxy_variables
+
+REPOSITORY = "torchmatrix"
+
+_PASSED_TO_TESTS = ("CI", "CUDA_VISIBLE_DEVICES")
+
+
+def image_name(cell: Cell) -> str:
+    """The newest image of this combination goes by this name. Variants share it."""
+    return f"{REPOSITORY}:{cell_id({k: v for k, v in cell.axes.items() if k != 'variant'})}"
+
+
+def prepare_docker(engine: Engine, config: Config, cell: Cell, log: StageLog) -> Environment:
+    if cell.image:
+        image, note = engine.obtain_image(cell.image, log), f"prebuilt image {cell.image}"
+    else:
+        layers = layers_of(cell, pin_packages(config, cell))
+        tag, built = build_image(engine, config.docker.base_image, layers, log)
+        image = engine.obtain_image(tag, log)
+        with engine_errors("Docker could not name the image"):
+            image.tag(*image_name(cell).split(":"))
+        note = f"built layers: {', '.join(built)}" if built else "reused: the same image"
+    own = dict(entry.split("=", 1) for entry in image.attrs["Config"].get("Env") or ())
+    variables = own | _caller_variables(log)
+    launch = partial(engine.launch, str(image.id))
+    python = str(PYTHON)
+    if cell.image:
+        found = log.run(launch, ["sh", "-c", "command -v python || command -v python3"], variables)
+        if not found.ok:
+            raise UnavailableError(f"The image {cell.image} has no python on its PATH.")
+        python = found.output.strip()
+    return Environment(
+        backend="docker",
+        python=python,
+        launch=launch,
+        variables=variables,
+        test_variables={name: os.environ[name] for name in _PASSED_TO_TESTS if name in os.environ},
+        key=cache.digest(image.id),
+        note=note,
+    )
+
+
+def _caller_variables(log: StageLog) -> dict[str, str]:
+    """The calling user has no account in the image, and may sit behind a proxy with its own CA."""
+    home = log.scratch / "home"
+    home.mkdir(exist_ok=True)
+    variables = {"HOME": str(home), "USER": os.environ.get("USER", "user"), "LANG": "C.UTF-8"}
+    if bundle := ca_bundle():
+        copy = str(shutil.copyfile(bundle, log.scratch / "ca-bundle.pem"))
+        variables |= {"SSL_CERT_FILE": copy, "REQUESTS_CA_BUNDLE": copy}
+    return variables | proxy_variables()

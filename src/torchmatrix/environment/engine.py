@@ -1,0 +1,141 @@
+"""Talks to a Docker engine through the SDK, which is imported only when it is used."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from torchmatrix.model.environment import Command, Ending, Tick
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.system import interrupt, machine
+from torchmatrix.system.log import StageLog
+from torchmatrix.system.process import with_lifeline
+
+if TYPE_CHECKING:
+    from docker.models.images import Image
+
+LABEL = "org.torchmatrix"
+
+_PING_SECONDS = 10
+_CALL_SECONDS = 600
+
+
+class Engine:
+    def __init__(self) -> None:
+        """Connect as the `docker` command would, or raise UnavailableError."""
+        try:
+            import docker
+        except ImportError as error:
+            raise UnavailableError("the Docker SDK is not installed") from error
+        with engine_errors("no Docker engine answers"):
+            self.client = docker.from_env(timeout=_PING_SECONDS)
+            info = self.client.info()
+        self.client.api.timeout = _CALL_SECONDS
+        self.version: str = info["ServerVersion"]
+        self.storage: str = info["DockerRootDir"]
+        # A rootless engine maps the container's root to the calling user.
+        self._rootless = "name=rootless" in (info.get("SecurityOptions") or ())
+        self._offers_gpus = True
+
+    def find_image(self, name: str) -> "Image | None":
+        from docker.errors import ImageNotFound
+
+        with engine_errors(f"Docker could not look up {name}"), suppress(ImageNotFound):
+            return self.client.images.get(name)
+        return None
+
+    def obtain_image(self, name: str, log: StageLog) -> "Image":
+        if image := self.find_image(name):
+            return image
+        log.show(f"pulling {name}")
+        pull = interrupt.in_background(lambda: self.client.images.pull(name))
+        with engine_errors(f"The image {name} is not here and could not be pulled"):
+            return interrupt.wait_for(pull, log.remaining, None)
+
+    def launch(self, image: str, command: Command, tick: Tick | None = None) -> Ending:
+        from docker.errors import APIError
+
+        interrupt.check()
+        with engine_errors("Docker could not run the container"):
+            if self._offers_gpus:
+                try:
+                    return self._run(image, command, tick)
+                except APIError as error:
+                    # Asking is the only way to learn whether an engine can give GPUs.
+                    if not any(word in str(error).lower() for word in ("gpu", "nvidia")):
+                        raise
+                    self._offers_gpus = False
+            return self._run(image, command, tick)
+
+    def _run(self, image: str, command: Command, tick: Tick | None) -> Ending:
+        from docker.errors import APIError
+
+        api = self.client.api
+        container = api.create_container(
+            image,
+            entrypoint=with_lifeline(command),
+            environment=command.variables,
+            working_dir=str(command.cwd),
+            user="0:0" if self._rootless else f"{os.getuid()}:{os.getgid()}",
+            stdin_open=True,
+            labels={LABEL: "cell"},
+            host_config=self._host_config(command),
+            use_config_proxy=False,
+        )["Id"]
+        try:
+            with self._lifeline(container), self._awaiting_removal(container) as removal:
+                api.start(container)
+                exited = interrupt.in_background(lambda: removal.json()["StatusCode"])
+                status = interrupt.wait_for(exited, command.timeout, tick)
+        except TimeoutError:
+            return Ending(-1, timed_out=True)
+        finally:
+            with suppress(APIError):  # it removes itself when it ends
+                api.remove_container(container, force=True, v=True)
+        return Ending(128 - status if 128 < status < 160 else status)
+
+    @contextmanager
+    def _lifeline(self, container: str) -> Iterator[None]:
+        """Hold the container's standard input. It ends when this process does."""
+        stream = self.client.api.attach_socket(container, params={"stdin": 1, "stream": 1})
+        try:
+            yield
+        finally:
+            stream.close()
+
+    def _awaiting_removal(self, container: str) -> Any:
+        """Ask for the exit status before the start: a quick container is gone by the time after."""
+        api = self.client.api
+        url = f"{api.base_url}/v{api.api_version}/containers/{container}/wait"
+        return api.post(url, params={"condition": "removed"}, stream=True, timeout=None)
+
+    def _host_config(self, command: Command) -> Any:
+        from docker.types import DeviceRequest, LogConfig, Mount
+
+        read_only = dict.fromkeys(command.reads, True) | dict.fromkeys(command.writes, False)
+        gpus = DeviceRequest(count=-1, capabilities=[["gpu"]])
+        return self.client.api.create_host_config(
+            mounts=[
+                Mount(str(path), str(path), type="bind", read_only=flag)
+                for path, flag in read_only.items()
+            ],
+            device_requests=[gpus] if self._offers_gpus else None,
+            group_add=[] if self._rootless else [str(group) for group in os.getgroups()],
+            init=True,
+            auto_remove=True,
+            shm_size=machine.memory() // 2,  # as on the host; 64 MiB would starve data loaders
+            network_mode="host",
+            log_config=LogConfig(type=LogConfig.types.NONE),
+        )
+
+
+@contextmanager
+def engine_errors(problem: str) -> Iterator[None]:
+    from docker.errors import DockerException
+
+    try:
+        yield
+    except TimeoutError as error:
+        raise UnavailableError(f"{problem}: the time limit ran out.") from error
+    except (DockerException, OSError) as error:
+        raise UnavailableError(f"{problem}: {getattr(error, 'explanation', error)}") from error

@@ -1,0 +1,78 @@
+"""Builds a cell's image by applying the recipe once for each layer that is not there yet."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from torchmatrix.environment.engine import Engine, engine_errors
+from torchmatrix.environment.layers import Layer
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.system import cache, interrupt
+from torchmatrix.system.log import StageLog
+
+_LAYER_REPOSITORY = "torchmatrix-layer"
+_TAR = ("tar", "--create", "--owner=0", "--group=0", "--mode=a+rX", ".")
+
+
+def recipe() -> Path:
+    """It is inside the package in a wheel, and at the top of a checkout."""
+    package = Path(__file__).parents[1]
+    shipped = package / "images/Dockerfile"
+    return shipped if shipped.exists() else package.parents[1] / "images/Dockerfile"
+
+
+def build_image(
+    engine: Engine, base: str, layers: list[Layer], log: StageLog
+) -> tuple[str, list[str]]:
+    """Return the image's tag, and the titles of the layers that had to be built."""
+    base_id = str(engine.obtain_image(base, log).id)
+    key = cache.digest(base_id, recipe().read_text(encoding="utf-8"))
+    parent, built = base_id, []
+    for layer in (None, *layers):
+        key = cache.digest(key, layer and layer.contents)
+        tag = f"{_LAYER_REPOSITORY}:{key}"
+        with cache.locked(f"image-{key}"):
+            if not engine.find_image(tag):
+                _build(engine, {"BASE": base_id, "PARENT": parent}, layer, tag, log)
+                built += [layer.title] if layer else []
+        parent = tag
+    return parent, built
+
+
+def _build(
+    engine: Engine, arguments: dict[str, str], layer: Layer | None, tag: str, log: StageLog
+) -> None:
+    title = layer.title if layer else "base"
+    with tempfile.TemporaryDirectory(dir=log.scratch) as context:
+        shutil.copy(recipe(), context)
+        if layer:
+            layer.fill(Path(context, "layer"), log)
+        log.show(f"building the {title} layer")
+        with subprocess.Popen(
+            _TAR, cwd=context, stdout=subprocess.PIPE, start_new_session=True
+        ) as tar:
+            assert tar.stdout
+            chunks = iter(partial(tar.stdout.read, 1 << 20), b"")
+            build = partial(
+                engine.client.api.build,
+                fileobj=chunks,
+                custom_context=True,
+                target="layer" if layer else "base",
+                buildargs=arguments,
+                tag=tag,
+                forcerm=True,
+                decode=True,
+                use_config_proxy=False,
+            )
+            try:
+                with engine_errors(f"Docker could not build the {title} layer"):
+                    started = interrupt.in_background(lambda: list(build()))
+                    events = interrupt.wait_for(started, log.remaining, None)
+            finally:
+                tar.kill()
+    log.write("".join(event.get("stream", "") for event in events))
+    for event in events:
+        if "error" in event:
+            raise UnavailableError(f"Docker could not build the {title} layer: {event['error']}")

@@ -1,0 +1,1 @@
+"""The scripts and the pytest plugin that the runner starts in a cell."""

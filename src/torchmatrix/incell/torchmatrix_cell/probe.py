@@ -1,0 +1,98 @@
+"""Writes down what is really in this cell, and imports the built library."""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import faulthandler
+import importlib
+import importlib.metadata
+import json
+import platform
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from .imports import prefer_build
+from .toolchain import gcc_version, nvcc_version
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--site")
+    parser.add_argument("--module")
+    args = parser.parse_args()
+    faulthandler.enable()
+
+    # Written first, so that it survives a library that crashes on import.
+    found = _observe()
+    args.out.write_text(json.dumps(found), encoding="utf-8")
+    if args.module:
+        prefer_build(args.site)
+        module = importlib.import_module(args.module)
+        places = getattr(module, "__path__", None) or [module.__file__]
+        if not any(str(place).startswith(args.site) for place in places):
+            sys.exit(f"The build holds no {args.module}; it was imported from {module.__file__}.")
+        found["cudnn_files"] = _loaded_cudnn_files()
+        args.out.write_text(json.dumps(found), encoding="utf-8")
+
+
+def _observe() -> dict[str, Any]:
+    import torch
+
+    nvcc, problem = nvcc_version(), None
+    try:
+        torch.backends.cudnn.version()
+    except RuntimeError as error:  # torch refuses the cuDNN that it found
+        problem = str(error)
+    files = _loaded_cudnn_files()
+    versions = {
+        "torch": torch.__version__.partition("+")[0],
+        "torch_cuda": torch.version.cuda,
+        "nvcc": nvcc,
+        "cudnn": _cudnn_version(files[0]) if files else None,
+        "python": platform.python_version(),
+        "gcc": gcc_version(),
+        "cxx11_abi": str(int(torch.compiled_with_cxx11_abi())),
+    }
+    gpu = None
+    if torch.cuda.is_available():
+        gpu = torch.cuda.get_device_name()
+        versions["gpu"] = "sm{}{}".format(*torch.cuda.get_device_capability())
+    native = Path(torch.__file__).parent.glob("lib/libtorch*.so")
+    return {
+        "versions": {name: value for name, value in versions.items() if value},
+        "gpu_name": gpu,
+        "packages": _packages(),
+        "cudnn_files": files,
+        "cudnn_problem": problem,
+        "torch_files": {str(path): path.stat().st_mtime_ns for path in native},
+    }
+
+
+def _loaded_cudnn_files() -> list[str]:
+    maps = Path("/proc/self/maps").read_text(encoding="utf-8", errors="replace")
+    return sorted(set(re.findall(r"(/.*/libcudnn\.so[.\d]*)$", maps, re.MULTILINE)))
+
+
+def _cudnn_version(path: str) -> str:
+    library = ctypes.CDLL(path)
+    parts = [ctypes.c_int() for _ in ("major", "minor", "patch")]
+    for which, part in enumerate(parts):
+        library.cudnnGetProperty(which, ctypes.byref(part))
+    return ".".join(str(part.value) for part in parts)
+
+
+def _packages() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for distribution in importlib.metadata.distributions():
+        fields = distribution.metadata
+        if fields and fields["Name"] and fields["Version"]:
+            found.setdefault(re.sub(r"[-_.]+", "-", fields["Name"]).lower(), fields["Version"])
+    return dict(sorted(found.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+"""matrix.toml, with one profile applied. The records mirror its tables."""
+
+import re
+from itertools import product
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from torchmatrix.model.axes import DEFAULT_VARIANT, Axes, cell_id
+from torchmatrix.model.policy import BlockingKind, Known, Policy, Rule
+from torchmatrix.model.record import Record
+
+BUNDLED = "bundled"
+LATEST = "latest"
+DEFAULT_PROFILE = "default"
+TYPED_AXES = ("torch", "cuda", "cudnn", "python", "gcc", "variant")
+
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, le=10_000_000)]
+
+
+class Library(Record, frozen=True):
+    path: str = "."
+    module: str | None = field(name="import", default=None)
+    archs: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+
+
+class Tests(Record, frozen=True):
+    paths: tuple[str, ...] = ("tests",)
+    requires: tuple[str, ...] = ()
+    timeout: Seconds = 300
+    retries: Count = 1
+
+
+class Matrix(Record, frozen=True):
+    """Axis values as typed. An empty axis has its default."""
+
+    torch: tuple[str, ...] = ()
+    cuda: tuple[str, ...] = ()
+    cudnn: tuple[str, ...] = ()
+    python: tuple[str, ...] = ()
+    gcc: tuple[str, ...] = ()
+    variant: tuple[str, ...] = ()
+    index: str | None = None
+
+
+class Include(Matrix, frozen=True):
+    name: str | None = None
+    image: str | None = None
+    setup: str | None = None
+
+
+class Exclude(Record, frozen=True):
+    when: str
+    reason: str = "excluded by the config"
+
+
+class Variant(Record, frozen=True):
+    env: dict[str, str] = {}
+
+
+class VerdictRules(Record, frozen=True):
+    block: tuple[BlockingKind, ...] = ("failure",)
+    max_failed: Count = 0
+
+
+class Host(Record, frozen=True):
+    python: str | None = None
+    setup: str | None = None
+
+
+class Docker(Record, frozen=True):
+    base_image: str = "debian:12-slim"
+
+
+class Timeouts(Record, frozen=True):
+    """The time limit of each stage of one cell."""
+
+    setup: Seconds = 3600
+    build: Seconds = 3 * 3600
+    probe: Seconds = 600
+    test: Seconds = 6 * 3600
+
+
+class Settings(Record, frozen=True):
+    """Everything that the top of the file, or a profile, may set."""
+
+    library: Library | None = None
+    tests: Tests = Tests()
+    matrix: Matrix = Matrix()
+    include: tuple[Include, ...] = ()
+    exclude: tuple[Exclude, ...] = ()
+    variants: dict[str, Variant] = {}
+    known: tuple[Known, ...] = ()
+    omit: tuple[Rule, ...] = ()
+    verdict: VerdictRules = VerdictRules()
+    require_gpu: bool = False
+    host: Host = Host()
+    docker: Docker = Docker()
+    timeouts: Timeouts = Timeouts()
+
+
+class Combination(Record, frozen=True):
+    """One value of each axis, as typed. The plan resolves it to any number of cells."""
+
+    key: str
+    """The table that it comes from: `matrix` or `include[0]`."""
+    axes: Axes
+    index: str | None = None
+    name: str | None = None
+    image: str | None = None
+    setup: str | None = None
+
+    @property
+    def label(self) -> str:
+        """A name that takes no network to work out."""
+        shown = {
+            axis: f"-{value}" if value == LATEST else value
+            for axis, value in self.axes.items()
+            if value != BUNDLED
+        }
+        return cell_id(shown, self.name)
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    file: Path
+    profile: str = DEFAULT_PROFILE
+
+    @property
+    def folder(self) -> Path:
+        """The folder that paths in the file are relative to."""
+        return self.file.absolute().parent.resolve()
+
+    @property
+    def library_folder(self) -> Path | None:
+        return (self.folder / self.library.path).resolve() if self.library else None
+
+    @property
+    def test_paths(self) -> list[Path]:
+        return [(self.folder / path).resolve() for path in self.tests.paths]
+
+    @property
+    def policy(self) -> Policy:
+        rules = self.verdict
+        return Policy(self.known, self.omit, rules.block, rules.max_failed, self.require_gpu)
+
+    @property
+    def combinations(self) -> list[Combination]:
+        found = [
+            Combination("matrix", axes, self.matrix.index)
+            for axes in (_cross(self.matrix) if self.matrix.torch else [])
+        ]
+        for number, entry in enumerate(self.include):
+            index = entry.index or self.matrix.index
+            found += [
+                Combination(f"include[{number}]", axes, index, entry.name, entry.image, entry.setup)
+                for axes in _cross(entry)
+            ]
+        return found
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Every value that the file gives a variable or an index: any may hold a secret."""
+        tables = [*self.variants.values(), *([self.library] if self.library else [])]
+        found = [entry for table in tables for entry in table.env.items()]
+        for setup in filter(None, [self.host.setup, *(entry.setup for entry in self.include)]):
+            found += re.findall(r"""(\w+)=["']?([^\s"';]+)""", setup)
+        found += [("index", table.index) for table in (self.matrix, *self.include) if table.index]
+        return {f"{name}_{number}": value for number, (name, value) in enumerate(found)}
+
+    def variant_env(self, axes: Axes) -> dict[str, str]:
+        return self.variants.get(axes.get("variant", DEFAULT_VARIANT), Variant()).env
+
+    def locate(self, key: str) -> str:
+        """Return the words that start an error about this key."""
+        profile = "" if self.profile == DEFAULT_PROFILE else f" (profile {self.profile})"
+        return f"{self.file}: {key}{profile}"
+
+
+def _cross(matrix: Matrix) -> list[Axes]:
+    typed = {axis: values for axis in TYPED_AXES if (values := getattr(matrix, axis))}
+    return [dict(zip(typed, values, strict=True)) for values in product(*typed.values())]

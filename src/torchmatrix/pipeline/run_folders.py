@@ -1,0 +1,79 @@
+"""Claims the folder that a run writes to, and decides what of an earlier run stays in it."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from torchmatrix.model.config import Config
+from torchmatrix.model.errors import UnavailableError, UsageError
+from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.pipeline.options import RunOptions
+from torchmatrix.system import cache
+from torchmatrix.system.files import point_link
+from torchmatrix.system.run_folder import (
+    BASELINE_FOLDER,
+    CELL_FILE,
+    REPORT_FILES,
+    RUN_FILE,
+    read_record,
+)
+
+# Any other status says more about the machine or the moment than about the source.
+_FINISHED = ("tested", "build-failed", "import-failed")
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+
+
+@contextmanager
+def claim_folder(config: Config, options: RunOptions, run_id: str) -> Iterator[Path]:
+    latest = config.folder / "reports" / "latest"
+    if options.resume and not options.out and latest.is_dir():
+        folder = latest.resolve()
+    else:
+        folder = options.out.resolve() if options.out else latest.with_name(run_id)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise UsageError(f"{folder} can't be a run folder: {error.strerror}.") from error
+    try:
+        if not cache.try_lock(descriptor):
+            raise UsageError(f"Another run is writing to {folder}. Choose another with --out.")
+        if not options.out:
+            point_link(latest, folder)
+        yield folder
+    finally:
+        os.close(descriptor)
+
+
+def earlier_run(folder: Path) -> RunRecord | None:
+    with suppress(UnavailableError):
+        return read_record(folder / RUN_FILE, RunRecord)
+    return None
+
+
+def finished_cells(folder: Path, earlier: RunRecord, record: RunRecord) -> set[str]:
+    """Return the cells of `record` that the earlier run has finished, on the same source."""
+    planned = {cell.id for cell in earlier.plan.cells} if earlier.source == record.source else set()
+    finished = set()
+    for cell in record.plan.cells:
+        with suppress(UnavailableError):
+            status = read_record(folder / cell.id / CELL_FILE, CellRecord).status
+            finished |= {cell.id} if cell.id in planned and status in _FINISHED else set()
+    return finished
+
+
+def clear_stale(folder: Path, records: list[RunRecord], keep: set[str]) -> None:
+    """Remove what these runs wrote or will write, so that nothing old is read as new."""
+    names = {cell.id for record in records for cell in record.plan.cells} | {BASELINE_FOLDER}
+    for path in folder.iterdir():
+        if path.name in names - keep and path.is_dir():
+            shutil.rmtree(path)
+        elif path.name in REPORT_FILES:
+            path.unlink()

@@ -1,0 +1,63 @@
+"""What the indexes know of torch and cuDNN, cached so that a planned matrix works offline."""
+
+import math
+import os
+import re
+
+from packaging.version import Version
+
+from torchmatrix.model.axes import Axes, major_minor
+from torchmatrix.model.record import Record
+from torchmatrix.plan.index import Build, list_builds
+from torchmatrix.system import cache, uv
+from torchmatrix.system.network import user_indexes
+
+LISTING_MAX_AGE = 3600
+
+
+class TorchFacts(Record, frozen=True):
+    bundled: Axes
+    """Empty for a torch without CUDA."""
+    cudnn_package: str | None = None
+
+
+class Catalog:
+    """Asks each question once for each plan."""
+
+    def __init__(self) -> None:
+        self._source = (user_indexes(), os.uname().machine)
+        self._builds: dict[tuple[str, str | None], list[Build]] = {}
+        self._facts: dict[str, TorchFacts] = {}
+
+    def builds(self, package: str, index: str | None = None) -> list[Build]:
+        if (package, index) not in self._builds:
+            self._builds[package, index] = cache.remember(
+                "releases",
+                cache.digest(package, index, self._source),
+                list[Build],
+                lambda: list_builds(package, index),
+                LISTING_MAX_AGE,
+            )
+        return self._builds[package, index]
+
+    def torch_facts(self, version: str, python: str, index: str | None) -> TorchFacts:
+        """A published wheel never changes, and its CUDA is the same for every Python."""
+        key = cache.digest(version, index, self._source)
+        if key not in self._facts:
+            self._facts[key] = cache.remember(
+                "torch", key, TorchFacts, lambda: _read_facts(version, python, index), math.inf
+            )
+        return self._facts[key]
+
+
+def _read_facts(version: str, python: str, index: str | None) -> TorchFacts:
+    pins = uv.resolve([f"torch==={version}"], python, index)
+    bundled = {}
+    if found := re.match(r"cu(\d+)(\d)", Version(version).local or ""):
+        bundled["cuda"] = f"{found[1]}.{found[2]}"
+    for name, line in pins.items():
+        if re.fullmatch(r"nvidia-cuda-runtime(-cu\d+)?", name):
+            bundled["cuda"] = major_minor(uv.pinned_version(line))
+    if cudnn := uv.cudnn_package(pins):
+        bundled["cudnn"] = uv.pinned_version(pins[cudnn])
+    return TorchFacts(bundled, cudnn)

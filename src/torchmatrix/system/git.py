@@ -1,0 +1,63 @@
+"""What git knows of the project. Nothing here changes the repository or its working tree."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from torchmatrix.model.errors import UnavailableError, UsageError
+
+_SUBMODULE_MODE = "160000"
+
+
+def head(folder: Path) -> str | None:
+    return _ask(folder, "rev-parse", "--verify", "HEAD")
+
+
+def uncommitted_changes(folder: Path) -> str:
+    return _ask(folder, "diff", "--no-ext-diff", "HEAD") or ""
+
+
+def top_level(folder: Path) -> Path | None:
+    found = _ask(folder, "rev-parse", "--show-toplevel")
+    return Path(found).resolve() if found else None
+
+
+def merge_base(folder: Path, ref: str) -> str:
+    if head(folder) is None:
+        raise UsageError(f"{folder} is not in a git repository with a commit.")
+    commit = _ask(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    if commit is None:
+        raise UsageError(f"git knows no commit '{ref}'. Check the name, or fetch it.")
+    if base := _ask(folder, "merge-base", "HEAD", commit):
+        return base
+    raise UsageError(f"HEAD and '{ref}' share no history. In a shallow clone, fetch more of it.")
+
+
+def export(repository: Path, commit: str, target: Path) -> None:
+    """Write a commit's files to `target`, with those of the submodules that are checked out."""
+    target.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        index = str(Path(scratch, "index"))
+        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={target}/")):
+            if _ask(repository, *step, GIT_INDEX_FILE=index) is None:
+                raise UnavailableError(f"git could not check out {commit} of {repository}.")
+    for line in (_ask(repository, "ls-tree", "-rz", commit) or "").split("\0"):
+        if line.startswith(_SUBMODULE_MODE):
+            details, _, name = line.partition("\t")
+            if (repository / name / ".git").exists():
+                export(repository / name, details.split()[2], target / name)
+
+
+def _ask(folder: Path, *arguments: str, **variables: str) -> str | None:
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(folder), *arguments],
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,108 @@
+"""A stage's log file and time limit."""
+
+import os
+import shlex
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from torchmatrix.model.environment import Command, Ending, Launcher, Tick
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.record import Record
+from torchmatrix.system import process
+from torchmatrix.system.files import tail
+
+_KEPT_OUTPUT = 4 << 20
+
+
+class Finished(Record, frozen=True):
+    ending: Ending
+    output: str
+    """The last few megabytes, without secrets."""
+
+    @property
+    def ok(self) -> bool:
+        return self.ending.status == 0
+
+
+class StageLog:
+    """Runs a stage's commands. Their raw output stays in scratch; the log gets it redacted."""
+
+    def __init__(
+        self,
+        path: Path,
+        scratch: Path,
+        limit: float,
+        redact: Callable[[str], str],
+        show: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.path = path
+        self.scratch = scratch
+        self.limit = limit
+        self.redact = redact
+        self.show = show
+        """Puts a few words on the progress display."""
+        self.note = ""
+        """What the stage made or reused, for the cell's record."""
+        self._deadline = time.monotonic() + limit
+
+    @property
+    def remaining(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def write(self, text: str) -> None:
+        with self.path.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(self.redact(text).rstrip("\n") + "\n")
+
+    def run(
+        self,
+        launch: Launcher,
+        argv: Sequence[str | Path],
+        variables: Mapping[str, str],
+        *,
+        cwd: Path | None = None,
+        reads: Sequence[Path] = (),
+        writes: Sequence[Path] = (),
+        tick: Tick | None = None,
+    ) -> Finished:
+        command = Command(
+            argv=tuple(map(str, argv)),
+            cwd=cwd or self.scratch,
+            variables=dict(variables),
+            output=self.scratch / f"{uuid.uuid4().hex}.out",
+            timeout=self.remaining,
+            reads=tuple(reads),
+            writes=(self.scratch, *writes),
+        )
+        self.write(f"$ {shlex.join(command.argv)}")
+        command.output.touch()
+        try:
+            ending = launch(command, tick)
+        finally:
+            self._append(command.output)
+        return Finished(ending, self.redact(tail(command.output, _KEPT_OUTPUT)))
+
+    def run_tool(
+        self, purpose: str, argv: Sequence[str | Path], variables: Mapping[str, str] = os.environ
+    ) -> str:
+        """Run a command on this machine whose failure is never the tested project's fault."""
+        self.show(purpose)
+        finished = self.run(process.launch, argv, variables)
+        if finished.ending.timed_out:
+            raise self.out_of_time(purpose)
+        if not finished.ok:
+            raise UnavailableError(f"Failed while {purpose}:\n{last_lines(finished.output)}")
+        return finished.output
+
+    def out_of_time(self, purpose: str) -> UnavailableError:
+        return UnavailableError(f"The limit of {self.limit:g} s ran out while {purpose}.")
+
+    def _append(self, raw: Path) -> None:
+        with raw.open(encoding="utf-8", errors="replace") as file:
+            while lines := file.readlines(1 << 20):
+                self.write("".join(lines))
+
+
+def last_lines(output: str, count: int = 12) -> str:
+    return "\n".join(line[:500] for line in output.strip().splitlines()[-count:])

@@ -1,0 +1,66 @@
+"""uv, which resolves and installs every wheel."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+
+from uv import find_uv_bin
+
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.secrets import redactor
+from torchmatrix.system import cache
+from torchmatrix.system.log import StageLog
+from torchmatrix.system.network import download_variables, user_indexes
+
+Pins = dict[str, str]
+"""Requirement lines, such as `torch==2.8.0`, by package name."""
+
+_RESOLVE_SECONDS = 900
+# These would send an install elsewhere, or change what a plan means from one shell to the next.
+_IGNORED = ("UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_TORCH_BACKEND", "UV_OVERRIDE", "VIRTUAL_ENV")
+
+
+def executable() -> str:
+    try:
+        return find_uv_bin()
+    except FileNotFoundError as error:
+        raise UnavailableError("uv is missing. Install torchmatrix's dependencies.") from error
+
+
+def variables(torch_index: str | None = None) -> dict[str, str]:
+    """uv's environment. Indexes go here, not in arguments, since they may hold credentials."""
+    found = {name: value for name, value in download_variables().items() if name not in _IGNORED}
+    found |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+    # Beside the environments, so that they can share its files through hard links.
+    found.setdefault("UV_CACHE_DIR", str(cache.root() / "wheels"))
+    if default := user_indexes().default:
+        found.setdefault("UV_DEFAULT_INDEX", default)
+    if torch_index:
+        found["UV_INDEX"] = f"{torch_index} {found.get('UV_INDEX', '')}".strip()
+        # PyTorch's indexes carry only some releases of cuDNN and of other packages.
+        found["UV_INDEX_STRATEGY"] = "unsafe-first-match"
+    return found
+
+
+def resolve(requirements: Iterable[str], python: str, torch_index: str | None) -> Pins:
+    """Pin these requirements and all that they need, from metadata alone."""
+    wanted = sorted(requirements)
+    with cache.scratch() as scratch:
+        source, pinned = scratch / "requirements.in", scratch / "requirements.txt"
+        source.write_text("\n".join(wanted), encoding="utf-8")
+        argv = [executable(), "pip", "compile", str(source), f"--output-file={pinned}", "--quiet"]
+        argv += ["--no-header", "--no-annotate", "--only-binary=torch"]
+        argv += [f"--python={sys.executable}", f"--python-version={python}"]
+        log = StageLog(scratch / "log", scratch, _RESOLVE_SECONDS, redactor(os.environ))
+        log.run_tool(f"resolving {', '.join(wanted)}", argv, variables(torch_index))
+        lines = pinned.read_text(encoding="utf-8").splitlines()
+    return {found[0]: line for line in lines if (found := re.match(r"\w[\w.-]*", line))}
+
+
+def pinned_version(line: str) -> str:
+    return line.partition("==")[2].partition(" ")[0]
+
+
+def cudnn_package(pins: Pins) -> str | None:
+    return next((name for name in pins if re.fullmatch(r"nvidia-cudnn(-cu\d+)?", name)), None)
