@@ -16,6 +16,8 @@ COMMANDS = {
     "plan": "list the cells, and what was left out and why",
     "run": "build and test every cell, and give the verdict",
     "diff": "judge a run folder, or anyone's JUnit files",
+    "comment": "post or update the report on a pull request",
+    "nightly": "run the nightly profile against the night before, and keep its history",
 }
 
 

@@ -9,11 +9,7 @@ from torchmatrix.model.verdict import Verdict
 from torchmatrix.report import BASELINE_NAME, render, render_annotations
 from torchmatrix.report.junit import merged_junit
 from torchmatrix.system.files import write_atomically
-from torchmatrix.system.run_folder import VERDICT_FILE
-
-MARKDOWN_FILE = "report.md"
-PAGE_FILE = "report.html"
-MERGED_JUNIT_FILE = "merged-junit.xml"
+from torchmatrix.system.run_folder import MARKDOWN_FILE, MERGED_JUNIT_FILE, PAGE_FILE, VERDICT_FILE
 
 
 def write_reports(
@@ -25,17 +21,18 @@ def write_reports(
     write_atomically(folder / MARKDOWN_FILE, markdown)
     write_atomically(folder / PAGE_FILE, render(verdict, run, "html", baseline_name))
     write_atomically(folder / MERGED_JUNIT_FILE, merged_junit(run))
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        _append_summary(Path(summary), markdown)
+    append_step_summary(markdown)
     if os.environ.get("GITHUB_ACTIONS") == "true":
         # The runner reads both streams, and standard output may be someone's JSON.
         for command in render_annotations(verdict, run, baseline_name):
             print(command, file=sys.stderr)
 
 
-def _append_summary(path: Path, markdown: str) -> None:
+def append_step_summary(markdown: str) -> None:
+    if not (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        return
     try:
-        with path.open("a", encoding="utf-8") as file:
+        with Path(summary).open("a", encoding="utf-8") as file:
             file.write(f"\n{markdown}")
     except OSError as error:  # The verdict must not depend on this.
         print(f"The step summary was not written: {error}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Puts finished reports on GitHub: one comment on a pull request, and one tracking issue."""

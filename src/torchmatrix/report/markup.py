@@ -7,6 +7,7 @@ not stop them. Only code does, and so every word that is not plainly harmless be
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
+from urllib.parse import quote
 
 _HARMLESS = re.compile(r"""(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[-.,;'"()%+=/?×≥≤≠→·…])*:?|[<>]""")
 _AUTOLINK = re.compile(r"www\.|\bgh-\d", re.IGNORECASE)
@@ -29,6 +30,11 @@ def block(text: str, language: str = "text") -> str:
     text = _split_backticks(text)
     fence = _fence(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"
+
+
+def details_link(url: str | None) -> str:
+    """Return a link to follow a sentence, or nothing."""
+    return f" [Logs and the full report]({quote(url, safe=':/?&=#%')})" if url else ""
 
 
 def bullets(items: Iterable[str]) -> str:

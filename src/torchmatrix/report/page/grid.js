@@ -1,5 +1,5 @@
 // Only a page of rows is ever in the document, which keeps a million results quick to open.
-const ROWS_PER_PAGE = 100;
+const ROWS_PER_PAGE = data.cells.length > 20 ? 40 : 100;
 const MOST_UPRIGHT_COLUMNS = 8;
 
 const having = (outcome) => (_, chosen) => chosen.includes(outcome);

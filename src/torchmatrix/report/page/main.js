@@ -35,5 +35,6 @@ document.addEventListener("keydown", (event) => {
   byId("search").focus();
 });
 
-startGrid();
+// The plot measures the page, which is quicker to lay out before the grid is in it.
 if (data.series.length) startPlot();
+startGrid();

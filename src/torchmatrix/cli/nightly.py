@@ -1,0 +1,66 @@
+"""`torchmatrix nightly`"""
+
+import argparse
+import os
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from torchmatrix.cli import options
+from torchmatrix.cli.display import show_progress
+from torchmatrix.history.folder import open_history
+from torchmatrix.model.errors import Exit, UnavailableError, UsageError
+from torchmatrix.pipeline.matrix import run_matrix
+from torchmatrix.pipeline.nightly import BASELINE_NAME, conclude_night, update_tracking_issue
+from torchmatrix.pipeline.options import RunOptions
+from torchmatrix.publish import tracking
+from torchmatrix.publish.github import GitHub
+from torchmatrix.report import print_terminal
+from torchmatrix.system import interrupt
+from torchmatrix.system.run_folder import PAGE_FILE
+
+_say = partial(print, file=sys.stderr)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser, profile="nightly")
+    options.add_backend(parser)
+    parser.add_argument(
+        "--history", type=Path, metavar="DIR", help="kept between nights; default: reports/history"
+    )
+    parser.add_argument("--out", type=Path, metavar="RUN", help="default: reports/<run id>")
+
+
+def execute(args: argparse.Namespace) -> Exit:
+    config = options.config_for_running(args)
+    history_folder = (args.history or config.folder / "reports" / "history").resolve()
+    if args.out and args.out.resolve().is_relative_to(history_folder):
+        raise UsageError(f"--out is inside the history, {history_folder}. Choose another folder.")
+    # Connected first, so that a bad setting is found before hours of work and not after them.
+    has_github = all(os.environ.get(name) for name in ("GITHUB_TOKEN", "GITHUB_REPOSITORY"))
+    github = GitHub(os.environ, tracking.PERMISSION, _say) if has_github else None
+
+    with open_history(history_folder) as history, interrupt.deferred():
+        with show_progress() as progress:
+            folder = run_matrix(config, RunOptions(backend=args.backend, out=args.out), progress)
+        night = conclude_night(folder, history_folder, history)
+    print_terminal(night.verdict, night.run, Console(), BASELINE_NAME)
+    _say(f"\nReport: {folder / PAGE_FILE}\nHistory and compatibility table: {history_folder}")
+
+    if github is None:
+        _say("No tracking issue is kept without GITHUB_TOKEN and GITHUB_REPOSITORY.")
+        return night.verdict.exit_status
+    try:
+        _say(update_tracking_issue(github, night, _job_url(os.environ)))
+    except UnavailableError as error:
+        _say(f"error: the tracking issue was not updated. {error}")
+        return night.verdict.exit_status or Exit.INCOMPLETE
+    return night.verdict.exit_status
+
+
+def _job_url(variables: Mapping[str, str]) -> str | None:
+    server, run = variables.get("GITHUB_SERVER_URL"), variables.get("GITHUB_RUN_ID")
+    return run and server and f"{server}/{variables['GITHUB_REPOSITORY']}/actions/runs/{run}"

@@ -1,0 +1,139 @@
+"""Adds one night to the history."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from torchmatrix.history.identity import Recogniser, cause_digest
+from torchmatrix.model.history import History, Night, OpenFinding, Origin
+from torchmatrix.model.results import CellResults, RunResults
+from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.model.verdict import Change, Finding, Verdict
+
+NIGHTS_KEPT = 90
+FINDINGS_KEPT = 5_000
+_TESTS_KEPT = 5
+_FLAKY_KEPT = 200
+_CHANGES_KEPT = 12
+_CONCLUSIVE = ("tested", "build-failed", "import-failed")
+
+
+def cells_to_keep(run: RunResults, baseline: RunResults | None) -> set[str]:
+    """Return the cells about which the baseline knows more than tonight's run does."""
+    before = {name for name, record in _records(baseline).items() if record.status in _CONCLUSIVE}
+    return {
+        name for name, record in _records(run).items() if record.status not in _CONCLUSIVE
+    } & before
+
+
+def add_night(
+    history: History,
+    record: RunRecord,
+    run: RunResults,
+    baseline: RunResults | None,
+    verdict: Verdict,
+) -> History:
+    recogniser = Recogniser(history.findings)
+    replaced = {cell.id: cell.baseline_cell for cell in verdict.cells if cell.baseline_cell}
+    before, now = _records(baseline), _records(run)
+    findings, confirmed = [], set()
+    for finding in verdict.findings:
+        if finding.kind not in ("failure", "cell", "flaky", "drift"):
+            continue
+        old_cells = [replaced[cell] for cell in finding.cells if cell in replaced]
+        earlier = recogniser.matches(finding, [*finding.cells, *old_cells])
+        confirmed.update(earlier)
+        pairs = [(before[replaced[c]], now[c]) for c in finding.cells if replaced.get(c) in before]
+        findings.append(
+            OpenFinding(
+                kind=finding.kind,
+                signature=cause_digest(finding),
+                tests=tuple(map(recogniser.stored_name, finding.tests[:_TESTS_KEPT])),
+                cells=finding.cells,
+                origin=earlier[0].origin if earlier else _origin(finding, record, pairs, history),
+            )
+        )
+    unconfirmed = [finding for finding in history.findings if finding not in confirmed]
+    flaky = {test for each in verdict.findings if each.kind == "flaky" for test in each.tests}
+    night = Night(
+        run=record.id,
+        date=record.date,
+        commit=record.commit,
+        result=verdict.result,
+        cells_tested=sum(cell.status == "tested" for cell in verdict.cells),
+        flaky=tuple(map(recogniser.stored_name, sorted(flaky)[:_FLAKY_KEPT])),
+    )
+    kept = cells_to_keep(run, baseline)
+    return History(
+        nights=(*history.nights, night)[-NIGHTS_KEPT:],
+        findings=(*findings, *_not_run(unconfirmed, run, recogniser))[:FINDINGS_KEPT],
+        baseline_commits={
+            cell: history.baseline_commits.get(cell) if cell in kept else record.commit
+            for cell in now
+        },
+    )
+
+
+def _records(run: RunResults | None) -> dict[str, CellRecord]:
+    return {cell.record.id: cell.record for cell in run.cells} if run else {}
+
+
+def _origin(
+    finding: Finding,
+    record: RunRecord,
+    pairs: list[tuple[CellRecord, CellRecord]],
+    history: History,
+) -> Origin:
+    origin = Origin(date=record.date.date(), commit=record.commit)
+    if finding.baseline != "new" or not pairs:
+        return origin
+    # The cell in which the least changed narrows the cause down the most.
+    good, changes = min(
+        ((good, list(_changes(good, bad))) for good, bad in pairs), key=lambda pair: len(pair[1])
+    )
+    return replace(
+        origin,
+        had_passed=True,
+        last_good_commit=history.baseline_commits.get(good.id),
+        changes=tuple(changes[:_CHANGES_KEPT]),
+    )
+
+
+def _changes(good: CellRecord, bad: CellRecord) -> Iterator[Change]:
+    before, after = _environment(good), _environment(bad)
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            yield Change(name, before.get(name), after.get(name))
+
+
+def _environment(record: CellRecord) -> dict[str, str]:
+    """Versions by name, the likeliest causes first."""
+    hardware = {key: record.observed[key] for key in ("driver", "gpu") if key in record.observed}
+    return record.axes | hardware | record.packages
+
+
+def _not_run(
+    findings: list[OpenFinding], run: RunResults, recogniser: Recogniser
+) -> Iterator[OpenFinding]:
+    """Yield the earlier failures that are absent tonight only because they could not run."""
+    cells = {cell.record.id: cell for cell in run.cells}
+    skipped = {name: _skipped_without_gpu(cell, recogniser) for name, cell in cells.items()}
+    for finding in findings:
+        if finding.kind not in ("failure", "cell"):
+            continue
+        wanted = _CONCLUSIVE if finding.kind == "cell" else ("tested",)
+        unproven = tuple(
+            name
+            for name in finding.cells
+            if name in cells
+            and (cells[name].record.status not in wanted or skipped[name] & set(finding.tests))
+        )
+        if unproven:
+            yield replace(finding, cells=unproven, seen=False)
+
+
+def _skipped_without_gpu(cell: CellResults, recogniser: Recogniser) -> set[str]:
+    if cell.record.machine is None or cell.record.machine.gpu:
+        return set()
+    skipped = (test for test, case in cell.tests.items() if case.outcome == "skipped")
+    return set(map(recogniser.stored_name, skipped))

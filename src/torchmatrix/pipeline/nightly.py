@@ -1,0 +1,74 @@
+"""After a night's cells have run: compare, remember, report, and keep the tracking issue."""
+
+from pathlib import Path
+
+from torchmatrix.history.folder import save, stored_baseline
+from torchmatrix.history.nights import add_night, cells_to_keep
+from torchmatrix.history.notes import annotate
+from torchmatrix.model.errors import UsageError
+from torchmatrix.model.history import History
+from torchmatrix.model.record import Record
+from torchmatrix.model.results import RunResults
+from torchmatrix.model.run import RunRecord
+from torchmatrix.model.verdict import Verdict
+from torchmatrix.pipeline.reporting import append_step_summary, write_reports
+from torchmatrix.publish import tracking
+from torchmatrix.publish.github import GitHub
+from torchmatrix.report import render
+from torchmatrix.report.compatibility import compatibility, render_compatibility
+from torchmatrix.report.markup import details_link, prose
+from torchmatrix.report.outline import outline
+from torchmatrix.results import load_results
+from torchmatrix.system.files import write_atomically, write_json
+from torchmatrix.verdict import judge
+
+BASELINE_NAME = "the previous night"
+
+
+class JudgedNight(Record, frozen=True):
+    run: RunResults
+    record: RunRecord
+    verdict: Verdict
+    """What changed since the previous night."""
+    standing: Verdict
+    """The same results without a baseline, so that no failure is excused by its age."""
+    history: History
+
+
+def conclude_night(folder: Path, history_folder: Path, history: History) -> JudgedNight:
+    run = load_results(folder)
+    if (record := run.record) is None:
+        raise UsageError(f"{folder} is not a run folder.")
+    stored = stored_baseline(history_folder)
+    baseline = load_results(stored) if stored else None
+    verdict = judge(run, baseline, record.policy, record.date.date())
+    standing = judge(run, None, record.policy, record.date.date()) if baseline else verdict
+    history = add_night(history, record, run, baseline, verdict)
+    verdict, standing = annotate(verdict, history), annotate(standing, history)
+
+    write_reports(folder, verdict, run, BASELINE_NAME)
+    save(history_folder, history, folder, run, cells_to_keep(run, baseline))
+    table = compatibility(verdict, record)
+    write_json(history_folder / "compatibility.json", table)
+    write_atomically(history_folder / "compatibility.md", render_compatibility(table))
+    append_step_summary(render_compatibility(table))
+    return JudgedNight(run, record, verdict, standing, history)
+
+
+def update_tracking_issue(github: GitHub, night: JudgedNight, details: str | None) -> str:
+    """Return a sentence that says what was done."""
+    when = f"The run of {night.record.date:%Y-%m-%d}"
+    link = details_link(details)
+    tonight = outline(night.verdict, night.run, BASELINE_NAME)
+    if failing := [each for each in (night.standing, night.verdict) if each.result == "fail"]:
+        title = f"Nightly matrix: {outline(failing[0], night.run, BASELINE_NAME).headline}"
+        report = render(failing[0], night.run, "markdown", BASELINE_NAME)
+        footer = f"\n{when}. This issue closes itself after a complete, clean night.{link}\n"
+        news = f"{when}: {prose(tonight.headline)}.{link}" if tonight.result == "fail" else None
+        return tracking.report_failing(github, night.record.id, title, report + footer, news)
+    unproven = any(not finding.seen for finding in night.history.findings)
+    if night.verdict.result == "incomplete" or unproven:
+        remark = f"> **Still open.** {when} could not test everything: {prose(tonight.headline)}."
+        return tracking.report_incomplete(github, remark + link)
+    farewell = f"{when} is clean: {prose(tonight.headline)}.{link}"
+    return tracking.report_clean(github, night.record.id, farewell)
