@@ -1,0 +1,56 @@
+# Runs the pull request's code, so it gets no secret and no write permission.
+# comment.yml posts the report.
+name: Pull request
+
+on: pull_request
+
+permissions: {}
+
+concurrency:
+  group: pull-request-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
+jobs:
+  matrix:
+    name: Matrix
+    runs-on: ${{ vars.PR_RUNNER || 'ubuntu-latest' }}
+    timeout-minutes: 90
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          ref: ${{ github.event.pull_request.head.sha }}
+          fetch-depth: 0 # for the merge base
+          persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: "3.12"
+      - name: Install torchmatrix
+        run: pip install .
+      - name: Fetch the last night's results
+        if: github.base_ref == github.event.repository.default_branch
+        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: reports/history
+          key: nightly-history-
+          restore-keys: nightly-history-
+      - name: Run the matrix
+        run: |
+          baseline=(--baseline-ref "origin/$GITHUB_BASE_REF")
+          if [ -d reports/history/baseline ]; then baseline=(--baseline reports/history/baseline); fi
+          torchmatrix run --profile pr --out reports/pr "${baseline[@]}"
+      - name: Add what the poster needs
+        if: ${{ !cancelled() && hashFiles('reports/pr/run.json') != '' }}
+        env:
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          echo "$NUMBER" > reports/pr/pull-request.txt
+          if [ -d reports/history/baseline ]; then cp -r reports/history/baseline reports/pr/; fi
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: ${{ !cancelled() }}
+        with:
+          name: matrix
+          path: reports/pr
+          overwrite: true
+          retention-days: 14
