@@ -41,12 +41,7 @@ def read_case(element: Element) -> CaseResult:
     outcome, entry = _deciding_entry(element)
     if entry is None:
         return CaseResult(outcome, seconds, comparisons=comparisons)
-    scope: Scope = "test"
-    if entry.message in _COLLECTION_MESSAGES:
-        scope = "module"
-    elif case_id(element) in _SESSION_ENTRIES:
-        scope = "session"
-    return CaseResult(outcome, seconds, *_texts(entry), comparisons, scope)
+    return CaseResult(outcome, seconds, *_texts(entry), comparisons, _scope(element, entry))
 
 
 def read_suite_error(element: Element) -> CaseResult:
@@ -100,6 +95,14 @@ def _deciding_entry(element: Element) -> tuple[Outcome, Result | None]:
     attempts = [entry for entry in entries if isinstance(entry, xunit2.InterimResult)]
     attempts += map(xunit2.RerunFailure.fromelem, element.iterfind("rerun"))
     return ("flaky", attempts[0]) if attempts else ("passed", None)
+
+
+def _scope(element: Element, entry: Result) -> Scope:
+    if case_id(element) in _SESSION_ENTRIES:
+        return "session"
+    # pytest leaves the classname empty only for a module, as when it crashes or skips on import.
+    is_module = element.get("classname") == "" and isinstance(entry, Error | Skipped)
+    return "module" if is_module or entry.message in _COLLECTION_MESSAGES else "test"
 
 
 def _texts(entry: Result) -> tuple[str, str]:

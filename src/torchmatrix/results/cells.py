@@ -31,7 +31,10 @@ def read_cell(
     *,
     may_be_empty: bool = False,
 ) -> CellResults:
-    """Read a cell. `label` holds its id, and what to assume where no `cell.json` says more."""
+    """Read a cell. `label` holds its id, and what to assume where no `cell.json` says more.
+
+    A cell `may_be_empty` if tests were asked for by id, since they need not exist in its source.
+    """
     record = label
     problems: list[_Problem] = []
     if folder and (folder / CELL_FILE).exists():
@@ -58,10 +61,8 @@ def read_cell(
         problems += _problems(name, file)
         _join(tests, file.tests)
 
-    if not files:
-        problems.append(("no-results", "There is no JUnit file."))
-    elif not problems and not may_be_empty:
-        problems += _nothing_ran(tests)
+    if not problems and not may_be_empty:
+        problems = _nothing_ran(tests) if files else [("no-results", "There is no JUnit file.")]
     if problems and record.status == "tested":
         cause = "\n".join(cause for _, cause in problems)
         record = replace(record, status=problems[0][0], cause=cause)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchmatrix.model.axes import DEFAULT_VARIANT, cell_order, normalise
+from torchmatrix.model.axes import AXES, DEFAULT_VARIANT, cell_order, normalise
 from torchmatrix.model.errors import UsageError
 from torchmatrix.model.results import CellResults, RunResults, rerooted
 from torchmatrix.model.run import CellRecord, RunRecord
@@ -96,7 +96,8 @@ def _with_implied_axes(cells: list[CellResults]) -> list[CellResults]:
             axes.setdefault("gpu", normalise("gpu", gpu))
         if has_variants:
             axes.setdefault("variant", DEFAULT_VARIANT)
-        completed.append(replace(cell, record=replace(cell.record, axes=axes)))
+        ordered = {axis: axes[axis] for axis in (*AXES, *sorted(axes)) if axis in axes}
+        completed.append(replace(cell, record=replace(cell.record, axes=ordered)))
     return completed
 
 

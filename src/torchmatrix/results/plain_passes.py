@@ -13,9 +13,9 @@ _LITERAL = r'[^"&<\x00-\x1f]*'
 _PLAIN_PASS = re.compile(
     r'<testcase (classname="[^"]*" name="[^"]+"|name="[^"]+" classname="[^"]*")'
     r'(?: file="[^"]*" line="\d*")?(?: time="([\d.,]*)")?'
-    r"(?: ?/>|></testcase>"
-    rf'|><properties>((?:<property name="{_LITERAL}" value="{_LITERAL}" ?/>)+)</properties>'
-    r"</testcase>)"
+    r"(?: ?/>|>\s*(?:<properties>"
+    rf'((?:\s*<property name="{_LITERAL}" value="{_LITERAL}" ?/>)+)'
+    r"\s*</properties>\s*)?</testcase>)"
 )
 _NEEDS_PARSER = re.compile(r"^name|[&<\x00-\x1f]")
 

@@ -62,12 +62,15 @@ def _with_outcome(matrix: Matrix, outcome: Outcome) -> dict[str, _BySignature]:
 
 
 def _failure(matrix: Matrix, test: str, column: Column, result: CaseResult) -> Sighting:
-    state, note = _compare(test, column, result) if matrix.baseline else (None, None)
+    size = error_size(result)
+    state, note = _compare(test, column, result, size) if matrix.baseline else (None, None)
     message = result.message or "Failed without a message."
-    return Sighting(column, message, state, result.detail, error_size(result), note)
+    return Sighting(column, message, state, result.detail, size, note)
 
 
-def _compare(test: str, column: Column, result: CaseResult) -> tuple[BaselineState, str | None]:
+def _compare(
+    test: str, column: Column, result: CaseResult, size: float | None
+) -> tuple[BaselineState, str | None]:
     if column.before is None:
         return "unknown", "The baseline has no matching cell."
     before = column.before.result_like(test, result)
@@ -79,7 +82,7 @@ def _compare(test: str, column: Column, result: CaseResult) -> tuple[BaselineSta
         return "new", None
     if before.outcome == "skipped":
         return "unknown", "The baseline skipped this test."
-    if before.scope != result.scope:
+    if test not in column.before.tests:
         return "unknown", "The baseline could not import this test."
     if signature(before.message) != signature(result.message):
         if before.outcome == "flaky":
@@ -87,7 +90,7 @@ def _compare(test: str, column: Column, result: CaseResult) -> tuple[BaselineSta
         return "new", f"The baseline fails with another error: {signature(before.message)}"
     if before.outcome == "flaky":
         return "unknown", "On the baseline it failed alike, but passed when run again."
-    size, size_before = error_size(result), error_size(before)
+    size_before = error_size(before)
     if size is not None and size_before is not None and size > TOLERATED_GROWTH * size_before:
         return "new", f"The error grew more than tenfold, from {size_before:.3g} to {size:.3g}."
     return "existing", None

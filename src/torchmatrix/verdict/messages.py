@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from torchmatrix.model.results import CaseResult
 
+_LONGEST_OPENING = 4_000
 _LONGEST_SIGNATURE = 200
 _DIGITS = r"(?:\d+(?:\.\d+|\.(?=[eE][-+]\d))?|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = rf"[-+]?(?:{_DIGITS}|\bnan\b|\binf\b)"
@@ -16,16 +17,17 @@ _COLOUR = re.compile(r"(?:\x1b|#x1B|\\x1b)\[[\d;]*[A-Za-z]")
 _MASKS = (
     # Transformer Engine's location and values are cut short at any point.
     (re.compile(r"(?: Location of the max| Maximum difference at).*"), ""),
-    (re.compile(r"(?:\b[A-Za-z]:)?(?<![\w.+~@-])[\w.+~@-]*(?:[/\\]+[\w.+~@-]+)+"), "<path>"),
+    (re.compile(r"(?:\b[A-Za-z]:)?(?<![\w.+~@-])[\w.+~@-]*(?:[/\\]{1,2}[\w.+~@-]+)+"), "<path>"),
     (re.compile(r"0x[\da-fA-F]+|\b(?=[a-f]*\d)[\da-f]{8,}\b"), "#"),
     (re.compile(_NUMBER), "#"),
-    (re.compile(r"(?:\[|\.\.\.)*#(?:[\s,.\[\]e+-]*#)*(?:[,.\]]|\s(?=[,.\]]))*"), "#"),
+    (re.compile(r"(?:\[|\.\.\.){0,9}#(?:[\s,.\[\]e+-]*#)*(?:[,.\]]|\s(?=[,.\]]))*"), "#"),
     (re.compile(r"\s+"), " "),
 )
 _QUOTED_PATH = re.compile(r"""(['"])(?:[A-Za-z]:)?[/\\][^'"]*\1""")
 _ERROR_LINE = re.compile(r"(?:error|exception)(?: \w+)?\s?:|undefined (?:symbol|reference)", re.I)
 _SIZES = (
-    re.compile(rf"(?:Greatest a|A)bsolute difference: {_WHOLE_NUMBER}"),
+    re.compile(rf"Greatest absolute difference: {_WHOLE_NUMBER}"),
+    re.compile(rf"Absolute difference: {_WHOLE_NUMBER}"),
     re.compile(rf"Max absolute difference(?: among violations)?: {_WHOLE_NUMBER}"),
     re.compile(rf"\(diff ({_NUMBER})\)"),
 )
@@ -35,7 +37,6 @@ _PLAIN_BOUND = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)
 def signature(message: str) -> str:
     """Return a message's opening without numbers, addresses, paths and colour.
 
@@ -46,7 +47,12 @@ def signature(message: str) -> str:
         opening.append(line)
         if not line.endswith(":"):
             break
-    text = _QUOTED_PATH.sub(r"\1<path>\1", " ".join(opening))
+    return _masked(" ".join(opening)[:_LONGEST_OPENING])
+
+
+@lru_cache(maxsize=4096)
+def _masked(opening: str) -> str:
+    text = _QUOTED_PATH.sub(r"\1<path>\1", opening)
     for pattern, mask in _MASKS:
         text = pattern.sub(mask, text)
     return text.strip()[:_LONGEST_SIGNATURE]

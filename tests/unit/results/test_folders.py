@@ -144,6 +144,7 @@ def test_a_run_folder_has_its_planned_cells_and_no_others(tmp_path):
 def test_only_a_selection_may_find_no_test(tmp_path, selected, status):
     write_run(tmp_path, "cell", selected_tests=selected)
     write_json(tmp_path / "cell/cell.json", CellRecord())
+    assert records(tmp_path)["cell"].status == status
     write(tmp_path / "cell/junit.xml", suite())
     assert records(tmp_path)["cell"].status == status
 

@@ -141,6 +141,21 @@ def test_an_incomplete_file_is_not_tested(tmp_path, content, status, cause):
     assert cause in record.cause
 
 
+@pytest.mark.parametrize(
+    ("element", "scope"),
+    [
+        (case("tests.test_ops", SKIP, classname=""), "module"),
+        (case("tests.test_ops", '<error message="SIGSEGV" />', classname=""), "module"),
+        (case("TestOps", '<error message="collection failure" />'), "module"),
+        (case("pytest exit", "<error />", classname=""), "session"),
+        (case("t", "<error />"), "test"),
+        ('<testcase name="t"><error /></testcase>', "test"),
+    ],
+)
+def test_what_an_entry_stands_for(tmp_path, element, scope):
+    assert [result.scope for result in read(tmp_path, suite(element)).tests.values()] == [scope]
+
+
 def test_memory_addresses_leave_the_ids(tmp_path):
     names = ["t[&lt;f at 0x7f35a1b0&gt;]", "t[&lt;f at 0x7f35c2d0&gt;]", "t[0xdeadbeef]"]
     cell = read(tmp_path, suite(case(names[0], FAILURE), case(names[1]), case(names[2])))
@@ -176,5 +191,6 @@ def test_the_worst_record_of_a_name_is_kept(tmp_path, outcome):
 def test_the_fast_path_reads_what_the_parser_reads(tmp_path_factory, entries):
     folder = tmp_path_factory.mktemp("paths")
     cases = [case("@", body).replace('"@"', quoteattr(name)) for name, body in entries]
-    # A comment sends the whole file to the parser.
-    assert read(folder, suite(*cases)) == read(folder, suite(*cases, "<!-- -->"))
+    parsed = read(folder, suite(*cases, "<!-- A comment sends the whole file to the parser. -->"))
+    assert read(folder, suite(*cases)) == parsed
+    assert read(folder, suite(*cases).replace("><", ">\n  <")) == parsed
