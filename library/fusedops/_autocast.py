@@ -16,9 +16,11 @@ def autocast_dtype(x: Tensor) -> torch.dtype | None:
         return None
     if _ASKS_BY_DEVICE:
         return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-    if device == "cuda":
-        return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
-    return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+    if not (torch.is_autocast_enabled() if device == "cuda" else torch.is_autocast_cpu_enabled()):
+        return None
+    # torch 2.3 can't compile its own getters, so ask a matrix product.
+    empty = x.new_empty((0, 0), dtype=torch.float32)
+    return torch.mm(empty, empty).dtype
 
 
 def cast(dtype: torch.dtype, *tensors: Tensor | None) -> list[Tensor | None]:

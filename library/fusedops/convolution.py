@@ -39,7 +39,7 @@ def conv2d_bias_relu(
 def as_pair(name: str, value: int | Sequence[int]) -> list[int]:
     if isinstance(value, str):
         raise TypeError(f"fusedops.conv2d_bias_relu: {name} must be in pixels, not {value!r}")
-    values = list(value) if isinstance(value, (tuple, list)) else [value]
+    values: list[Any] = list(value) if isinstance(value, (tuple, list)) else [value]
     return values * 2 if len(values) == 1 else values
 
 

@@ -1,5 +1,8 @@
 """The ops as ``nn.Module``s, with the parameter names and initial values of torch's own."""
 
+# torch is not installed where this is type-checked.
+# mypy: allow-subclassing-any
+
 from __future__ import annotations
 
 from collections.abc import Sequence

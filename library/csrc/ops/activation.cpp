@@ -21,7 +21,8 @@ Activation activation_named(const std::string& name) {
 at::DimVector output_shape(const Tensor& x, Activation activation) {
   at::DimVector shape(x.sizes());
   if (is_gated(activation)) {
-    TORCH_CHECK_VALUE(shape.back() % 2 == 0, kActivationOp, ": a gated activation halves the last dimension ",
+    TORCH_CHECK_VALUE(shape.back() % 2 == 0, kActivationOp,
+                      ": a gated activation halves the last dimension ",
                       "of x, which must be even, but x has shape ", x.sizes());
     shape.back() /= 2;
   }
@@ -52,7 +53,8 @@ std::tuple<Tensor, Tensor> bias_activation_backward(const Tensor& grad_output_, 
   const Activation activation = activation_named(name);
   const Operands operands(kActivationOp, x);
   const Tensor bias = operands.take("bias", bias_, {x.size(-1)});
-  const Tensor grad_output = operands.take("grad_output", grad_output_, output_shape(x, activation));
+  const Tensor grad_output =
+      operands.take("grad_output", grad_output_, output_shape(x, activation));
 
   const Tensor grad_x = operands.allocate(x.sizes());
   const Tensor grad_bias = operands.allocate_if(bias.defined(), {x.size(-1)});
@@ -73,6 +75,7 @@ std::tuple<Tensor, Tensor> bias_activation_backward(const Tensor& grad_output_, 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {
+  library.impl_abstract_pystub(kPythonRules);
   library.def("bias_activation(Tensor x, Tensor? bias, str activation) -> Tensor");
   library.def(
       "bias_activation_backward(Tensor grad_output, Tensor x, Tensor? bias, str activation) "

@@ -26,6 +26,9 @@ bool torch_allows_tf32() {
 #endif
 }
 
+// On most CPUs, ATen's 16-bit convolutions are slow and keep some of their sums in 16 bits.
+Tensor widened(const Tensor& tensor) { return tensor.to(at::kFloat); }
+
 at::MemoryFormat layout_of(const Tensor& x, bool channels_last) {
   TORCH_CHECK_VALUE(x.dim() == 4 && x.size(1) > 0 && x.size(2) > 0 && x.size(3) > 0, kConvolutionOp,
                     ": x must be (batch, channels, height, width), of which only batch may be 0, ",
@@ -79,26 +82,26 @@ Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight_, const OptionalTe
   const auto c = describe(operands, weight_, stride, padding, dilation, groups, channels_last);
   const Tensor weight = operands.take("weight", weight_, c.weight);
   const Tensor bias = operands.take("bias", bias_, {c.output[1]});
-  if (x.size(0) == 0) return operands.allocate(c.output);
+  const Tensor output = operands.allocate(c.output);
+  if (x.size(0) == 0) return output;
 
-  Tensor output;
   if (x.is_cuda()) {
     CurrentStream queue(x.device());
-    output = operands.allocate(c.output);
     cudnn::forward(c, pointer(operands.x()), pointer(weight), pointer(output),
                    at::native::getCudnnHandle(), queue);
   } else {
     const c10::impl::ExcludeDispatchKeyGuard keep_dtype(c10::autocast_dispatch_keyset);
-    output = at::convolution(operands.x(), weight, {}, stride, padding, dilation,
-                             /*transposed=*/false, /*output_padding=*/{0, 0}, groups);
-    output = operands.take("output", output, c.output);
+    output.copy_(at::convolution(widened(operands.x()), widened(weight), {}, stride, padding,
+                                 dilation, /*transposed=*/false, /*output_padding=*/{0, 0},
+                                 groups));
   }
-  launch(x.device(), ChannelBiasRelu{.dtype = c.dtype,
-                                     .size = output.numel(),
-                                     .channels = c.output[1],
-                                     .channel_stride = channels_last ? 1 : c.output[2] * c.output[3],
-                                     .bias = pointer(bias),
-                                     .data = pointer(output)});
+  launch(x.device(),
+         ChannelBiasRelu{.dtype = c.dtype,
+                         .size = output.numel(),
+                         .channels = c.output[1],
+                         .channel_stride = channels_last ? 1 : c.output[2] * c.output[3],
+                         .bias = pointer(bias),
+                         .data = pointer(output)});
   return output;
 }
 
@@ -114,19 +117,19 @@ std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Ten
   const Tensor weight = operands.take("weight", weight_, c.weight);
   const Tensor grad_output = operands.take("grad_output", grad_output_, c.output);
 
-  if (x.is_cpu() && x.size(0) > 0) {
-    const auto gradients = at::convolution_backward(
-        grad_output, operands.x(), weight, /*bias_sizes=*/{}, stride, padding, dilation,
-        /*transposed=*/false, /*output_padding=*/{0, 0}, groups, {for_x, for_weight, false});
-    const Tensor &grad_x = std::get<0>(gradients), &grad_weight = std::get<1>(gradients);
-    return {for_x ? operands.take("grad_x", grad_x, c.input) : operands.allocate({0}),
-            for_weight ? operands.take("grad_weight", grad_weight, c.weight)
-                       : operands.allocate({0})};
-  }
-
   const Tensor grad_x = operands.allocate_if(for_x, c.input);
   const Tensor grad_weight = operands.allocate_if(for_weight, c.weight);
   if (x.size(0) == 0) return {grad_x, grad_weight.zero_()};
+
+  if (x.is_cpu()) {
+    const auto gradients =
+        at::convolution_backward(widened(grad_output), widened(operands.x()), widened(weight),
+                                 /*bias_sizes=*/{}, stride, padding, dilation, /*transposed=*/false,
+                                 /*output_padding=*/{0, 0}, groups, {for_x, for_weight, false});
+    if (for_x) grad_x.copy_(std::get<0>(gradients));
+    if (for_weight) grad_weight.copy_(std::get<1>(gradients));
+    return {grad_x, grad_weight};
+  }
 
   CurrentStream queue(x.device());
   const cudnnHandle_t handle = at::native::getCudnnHandle();
@@ -143,6 +146,7 @@ std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Ten
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {
+  library.impl_abstract_pystub(kPythonRules);
   library.def(
       "conv2d_bias_relu(Tensor x, Tensor weight, Tensor? bias, int[] stride, int[] padding, "
       "int[] dilation, int groups, bool channels_last) -> Tensor");

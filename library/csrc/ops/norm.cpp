@@ -87,6 +87,7 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {
+  library.impl_abstract_pystub(kPythonRules);
   library.def(
       "norm(Tensor x, Tensor? residual, Tensor weight, Tensor? bias, float eps, bool centered, "
       "bool zero_centered_gamma) -> (Tensor, Tensor, Tensor, Tensor)");

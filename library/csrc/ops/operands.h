@@ -13,6 +13,9 @@ namespace fusedops {
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 
+// Where the ops get their shape rules and derivatives; torch 2.3 insists on being told.
+constexpr const char* kPythonRules = "fusedops._registration";
+
 // Checks an op's tensors against its input `x`, and hands each back as the kernels need it: dense
 // and aligned, copied if it wasn't. Layout therefore never changes a result's bits.
 class Operands {

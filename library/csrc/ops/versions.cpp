@@ -10,8 +10,8 @@ namespace {
 int loaded_cudnn(libraryPropertyType part) {
   int value;
   const cudnnStatus_t status = cudnnGetProperty(part, &value);
-  TORCH_CHECK(status == CUDNN_STATUS_SUCCESS, "fusedops: cuDNN did not give its version: ",
-              cudnnGetErrorString(status));
+  TORCH_CHECK(status == CUDNN_STATUS_SUCCESS,
+              "fusedops: cuDNN did not give its version: ", cudnnGetErrorString(status));
   return value;
 }
 

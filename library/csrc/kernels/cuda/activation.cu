@@ -6,8 +6,8 @@
 namespace fusedops::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kForwardLoads = 4;   // packs in flight for each thread, of each input
+constexpr int kThreads = 128;
+constexpr int kForwardLoads = 4;  // packs in flight for each thread, of each input
 constexpr int kBackwardLoads = 2;
 constexpr int kBackwardWaves = 4;
 

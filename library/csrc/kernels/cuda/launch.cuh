@@ -7,8 +7,8 @@
 #include "kernels.h"
 #include "pack.cuh"
 
-#define FUSEDOPS_TRY(call)                                                \
-  do {                                                                    \
+#define FUSEDOPS_TRY(call)                                                       \
+  do {                                                                           \
     if (const cudaError_t status = (call); status != cudaSuccess) return status; \
   } while (false)
 

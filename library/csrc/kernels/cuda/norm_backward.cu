@@ -10,7 +10,6 @@ namespace {
 
 constexpr int kPacksPerThread = 4;
 constexpr int kMaxThreads = 512;  // leaves 128 registers a thread; the accumulators take 64
-constexpr int kBlockThreads = 512;
 constexpr int kStages = 2;
 constexpr int kStaticSharedBytes = 1024;  // room for RowReducer
 
@@ -73,7 +72,8 @@ struct Terms {
 // Rows of whole packs that fit in shared memory, blockDim.y of them at a time.
 //
 // The accumulators leave no registers to prefetch into, so the next rows travel to shared memory
-// by cp.async meanwhile. A thread reads only the packs that it copied, so the ring needs no barrier.
+// by cp.async meanwhile. A thread reads only the packs that it copied, so the ring needs no
+// barrier.
 template <typename T, bool kCentered>
 __global__ void __launch_bounds__(kMaxThreads)
     norm_backward_resident(const NormBackward args, const Partials partials) {
@@ -136,7 +136,8 @@ __global__ void __launch_bounds__(kMaxThreads)
     sums = reducer.sum(sums);
     const float shift = kCentered ? sums[0] / args.width : 0.0f, slope = sums[1] / args.width;
     for_each_slot(row, [&](int, int column) {
-      const auto grad_sum = load_or_zeros<T, N>(args.grad_sum ? stage : nullptr, 2 * packs + column);
+      const auto grad_sum =
+          load_or_zeros<T, N>(args.grad_sum ? stage : nullptr, 2 * packs + column);
       terms_at(column)
           .grad_input(statistics.rstd, shift, slope, grad_sum)
           .store(args.grad_input, row * packs + column);
@@ -249,7 +250,7 @@ cudaError_t choose_and_launch(const NormBackward& args, Queue& queue) {
   const Kernel kernel = norm_backward_resident<T, kCentered>;
   FUSEDOPS_TRY(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
-  const int rows = std::clamp<int>(kBlockThreads / threads, 1, shared_limit / row_bytes);
+  const int rows = std::min<int>(kMaxThreads / threads, shared_limit / row_bytes);
   return launch(kernel, dim3(threads, rows), rows * row_bytes, args, queue);
 }
 

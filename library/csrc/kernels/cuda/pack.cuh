@@ -42,8 +42,10 @@ struct Pack {
     if constexpr (std::is_same_v<T, float>) {
       return bit_cast<Floats<N>>(bits);
     } else if constexpr (N == 1) {
-      if constexpr (std::is_same_v<T, __half>) return {__half2float(bits)};
-      else return {__bfloat162float(bits)};
+      if constexpr (std::is_same_v<T, __half>)
+        return {__half2float(bits)};
+      else
+        return {__bfloat162float(bits)};
     } else {
       const float2 a = widen_pair(bits.x), b = widen_pair(bits.y);
       const float2 c = widen_pair(bits.z), d = widen_pair(bits.w);
@@ -55,8 +57,10 @@ struct Pack {
     if constexpr (std::is_same_v<T, float>) {
       return {bit_cast<Bits>(f)};
     } else if constexpr (N == 1) {
-      if constexpr (std::is_same_v<T, __half>) return {__float2half_rn(f[0])};
-      else return {__float2bfloat16_rn(f[0])};
+      if constexpr (std::is_same_v<T, __half>)
+        return {__float2half_rn(f[0])};
+      else
+        return {__float2bfloat16_rn(f[0])};
     } else {
       return {make_uint4(narrow_pair(f[0], f[1]), narrow_pair(f[2], f[3]), narrow_pair(f[4], f[5]),
                          narrow_pair(f[6], f[7]))};
@@ -65,13 +69,17 @@ struct Pack {
 
  private:
   static __device__ float2 widen_pair(uint32_t pair) {
-    if constexpr (std::is_same_v<T, __half>) return __half22float2(bit_cast<__half2>(pair));
-    else return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+    if constexpr (std::is_same_v<T, __half>)
+      return __half22float2(bit_cast<__half2>(pair));
+    else
+      return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
   }
 
   static __device__ uint32_t narrow_pair(float a, float b) {
-    if constexpr (std::is_same_v<T, __half>) return bit_cast<uint32_t>(__floats2half2_rn(a, b));
-    else return bit_cast<uint32_t>(__floats2bfloat162_rn(a, b));
+    if constexpr (std::is_same_v<T, __half>)
+      return bit_cast<uint32_t>(__floats2half2_rn(a, b));
+    else
+      return bit_cast<uint32_t>(__floats2bfloat162_rn(a, b));
   }
 };
 

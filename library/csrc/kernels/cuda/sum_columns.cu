@@ -7,14 +7,15 @@ constexpr int kSlices = 32;
 
 // A block owns 32 columns. Each warp sums a slice of the rows, and the first adds the slices.
 template <typename T>
-__global__ void __launch_bounds__(kWarpSize * kSlices)
+__global__ void __launch_bounds__(kWarpSize* kSlices)
     sum_columns_kernel(const float* partials, int count, int64_t width, void* totals) {
   __shared__ float slices[kSlices][kWarpSize];
   const int64_t column = int64_t{blockIdx.x} * kWarpSize + threadIdx.x;
 
   float total = 0;
   if (column < width) {
-    for (int row = threadIdx.y; row < count; row += kSlices) total += partials[row * width + column];
+    for (int row = threadIdx.y; row < count; row += kSlices)
+      total += partials[row * width + column];
   }
   slices[threadIdx.y][threadIdx.x] = total;
   __syncthreads();

@@ -32,7 +32,8 @@ Owned<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destroy)(S
 }
 
 struct Descriptors {
-  Owned<cudnnTensorStruct> input = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
+  Owned<cudnnTensorStruct> input =
+      create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
   Owned<cudnnTensorStruct> output =
       create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
   Owned<cudnnFilterStruct> weight =
@@ -75,8 +76,9 @@ void for_each_part(const Convolution& c, Pass pass) {
   const int64_t output_size = c.output[1] * c.output[2] * c.output[3];
   int64_t step = INT_MAX / std::max(input_size, output_size);
   if (step == 0) {
-    throw std::runtime_error("fusedops.conv2d_bias_relu: on CUDA, one image and its output must "
-                             "each have fewer than 2^31 elements");
+    throw std::runtime_error(
+        "fusedops.conv2d_bias_relu: on CUDA, one image and its output must "
+        "each have fewer than 2^31 elements");
   }
   if (step > kAlignment) step -= step % kAlignment;  // keeps every part aligned
 

@@ -1,0 +1,92 @@
+"""Mistakes that kernel authors make, as edits to library/csrc/kernels. See plant_bugs.py."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Edit(NamedTuple):
+    file: str
+    correct: str  # must occur exactly once
+    wrong: str
+
+
+def in_shared_math(correct: str, wrong: str) -> dict[str, Edit]:
+    return dict.fromkeys(("cpu", "cuda"), Edit("activation_math.h", correct, wrong))
+
+
+CPU_NORM = "cpu/norm.cpp"
+CUDA_FORWARD = "cuda/norm_forward.cu"
+CUDA_BACKWARD = "cuda/norm_backward.cu"
+
+BUGS = {
+    "wrong-eps": {
+        "cpu": Edit(CPU_NORM, "variance + args.eps", "variance + 1e-5f"),
+        "cuda": Edit(CUDA_FORWARD, "variance + args.eps", "variance + 1e-5f"),
+    },
+    "sample-variance": {
+        "cpu": Edit(CPU_NORM, "variance + args.eps", "variance * width / (width - 1) + args.eps"),
+        "cuda": Edit(CUDA_FORWARD, "({squares})[0] / width", "({squares})[0] / (width - 1)"),
+    },
+    "one-pass-variance": {
+        "cpu": Edit(CPU_NORM, "(x[i] - mean) * (x[i] - mean)", "x[i] * x[i] - mean * mean"),
+        "cuda": Edit(CUDA_FORWARD, "(x[i] - mean) * (x[i] - mean)", "x[i] * x[i] - mean * mean"),
+    },
+    "dropped-tail": {
+        "cpu": Edit(CPU_NORM, "i < end; ++i) block", "i < end - end % 8; ++i) block"),
+        "cuda": Edit(
+            CUDA_FORWARD, "column < packs; column +=", "column < packs / 2 * 2; column +="
+        ),
+    },
+    "dropped-partial-sums": {
+        "cpu": Edit("cpu/column_sums.h", "chunk < chunks_;", "chunk < chunks_ && chunk < 64;"),
+        "cuda": Edit("cuda/sum_columns.cu", "row < count;", "row < count && row < 64;"),
+    },
+    "low-precision-accumulation": {
+        "cpu": Edit(
+            CPU_NORM,
+            "narrow(args.dtype, g, args.grad_input, offset, width);",
+            "narrow(args.dtype, g, args.grad_input, offset, width);"
+            "narrow(args.dtype, grad_weight, x, 0, width);"
+            "widen(args.dtype, x, 0, width, grad_weight);",
+        ),
+        "cuda": Edit(
+            CUDA_BACKWARD,
+            "grad_weight[i] += grad_output[i] * x_hat[i];",
+            "grad_weight[i] ="
+            "Pack<T, 1>::narrow({grad_weight[i] + grad_output[i] * x_hat[i]}).widen()[0];",
+        ),
+    },
+    "truncated-bfloat16": {
+        "cpu": Edit(
+            "cpu/rows.cpp",
+            "round_off<16>(bit_cast<uint32_t>(value))",
+            "bit_cast<uint32_t>(value) >> 16",
+        ),
+        "cuda": Edit(
+            "cuda/pack.cuh",
+            "bit_cast<uint32_t>(__floats2bfloat162_rn(a, b))",
+            "__float_as_uint(a) >> 16 | __float_as_uint(b) & 0xffff0000",
+        ),
+    },
+    "missing-gradient-term": {
+        "cpu": Edit(CPU_NORM, "g[i] - shift - x[i] * slope", "g[i] - x[i] * slope"),
+        "cuda": Edit(CUDA_BACKWARD, "g[i] - shift - x_hat[i] * slope", "g[i] - x_hat[i] * slope"),
+    },
+    "missing-residual-gradient": {
+        "cpu": Edit(CPU_NORM, "if (args.grad_sum)", "if (false)"),
+        "cuda": Edit(CUDA_BACKWARD, "grad[i] += rstd", "grad[i] = rstd"),
+    },
+    "gamma-not-offset-in-backward": {
+        "cpu": Edit(CPU_NORM, "g[i] *= gamma[i]", "g[i] *= gamma[i] - args.gamma_offset"),
+        "cuda": Edit(CUDA_BACKWARD, "g[i] + args.gamma_offset", "g[i]"),
+    },
+    "nan-from-sigmoid-overflow": in_shared_math(
+        "reciprocal(1.0f + exponential(-x))", "exponential(x) / (1.0f + exponential(x))"
+    ),
+    "relu-swallows-nan": in_shared_math("x <= 0.0f ? 0.0f : x;", "x > 0.0f ? x : 0.0f;"),
+    "gradient-at-the-kink": in_shared_math("x <= 0.0f ? 0.0f : grad", "x < 0.0f ? 0.0f : grad"),
+    "tanh-gelu": in_shared_math(
+        "x * cdf(x);", "0.5f * x * (1.0f + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));"
+    ),
+}
