@@ -12,8 +12,8 @@ from torchmatrix.model.axes import AXES, Axes, normalise
 from torchmatrix.model.results import CaseResult, CellResults
 from torchmatrix.model.run import CellRecord, Status
 from torchmatrix.results.cases import combined
+from torchmatrix.results.fast_path import FastPath
 from torchmatrix.results.junit import JUnitFile, OtherFormatError, read_junit
-from torchmatrix.results.plain_passes import PlainPasses
 from torchmatrix.results.xml_input import UnreadableError, read_text
 from torchmatrix.system.run_folder import CELL_FILE, FORMAT
 
@@ -24,7 +24,7 @@ _Problem = tuple[Status, str]
 
 
 def read_cell(
-    plain_passes: PlainPasses,
+    fast_path: FastPath,
     label: CellRecord,
     folder: Path | None,
     files: Sequence[Path],
@@ -52,7 +52,7 @@ def read_cell(
     for path in files:
         name = f"{label.id}/{path.relative_to(folder).as_posix()}" if folder else path.name
         try:
-            file = read_junit(path, plain_passes)
+            file = read_junit(path, fast_path)
         except UnreadableError as error:
             if isinstance(error, OtherFormatError) and error.root == "coverage" and len(files) > 1:
                 continue

@@ -9,8 +9,8 @@ from torchmatrix.model.errors import UsageError
 from torchmatrix.model.results import CellResults, RunResults, rerooted
 from torchmatrix.model.run import CellRecord, RunRecord
 from torchmatrix.results.cells import read_cell
+from torchmatrix.results.fast_path import FastPath
 from torchmatrix.results.names import axes_from_names
-from torchmatrix.results.plain_passes import PlainPasses
 from torchmatrix.system.run_folder import CELL_FILE, JUNIT_FILE, RUN_FILE, read_record
 
 
@@ -31,7 +31,7 @@ def load_results(path: Path) -> RunResults:
 
 
 def _planned_cells(path: Path, run: RunRecord) -> list[CellResults]:
-    passes = PlainPasses()
+    fast_path = FastPath()
     cells = []
     for cell in run.plan.cells:
         folder = path / cell.id
@@ -41,7 +41,9 @@ def _planned_cells(path: Path, run: RunRecord) -> list[CellResults]:
             id=cell.id, axes=cell.axes, status="not-run", cause="The run left no record of it."
         )
         files = [folder / JUNIT_FILE] if (folder / JUNIT_FILE).exists() else []
-        cells.append(read_cell(passes, label, folder, files, may_be_empty=bool(run.selected_tests)))
+        cells.append(
+            read_cell(fast_path, label, folder, files, may_be_empty=bool(run.selected_tests))
+        )
     return cells
 
 
@@ -60,12 +62,12 @@ def _found_cells(path: Path) -> list[CellResults]:
         if by_id.setdefault(name, entry) != entry:
             raise UsageError(f"{by_id[name]} and {entry} are both the cell '{name}'. Rename one.")
 
-    passes = PlainPasses()
+    fast_path = FastPath()
     cells = []
     for name, axes in axes_from_names(by_id).items():
         entry = by_id[name]
         folder, files = (entry, _xml_below(entry)) if entry.is_dir() else (None, [entry])
-        cells.append(read_cell(passes, CellRecord(id=name, axes=axes), folder, files))
+        cells.append(read_cell(fast_path, CellRecord(id=name, axes=axes), folder, files))
     return cells
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from torchmatrix.model.results import CaseResult
 from torchmatrix.results.cases import case_id, combined, read_case, read_suite_error
-from torchmatrix.results.plain_passes import PlainPasses
+from torchmatrix.results.fast_path import FastPath
 from torchmatrix.results.xml_input import UnreadableError, closed_elements, read_text
 
 _SUITES = ("testsuites", "testsuite")
@@ -45,37 +45,36 @@ class JUnitFile:
         self.tests[test] = result
 
 
-def read_junit(path: Path, plain_passes: PlainPasses) -> JUnitFile:
+def read_junit(path: Path, fast_path: FastPath) -> JUnitFile:
     text = read_text(path)
     try:
-        file = _read_quickly(text, plain_passes)
+        file = _read_quickly(text, fast_path)
     except UnreadableError:
-        file = None  # Only the whole text gives the error's true line and column.
-    if file is None:
-        file = JUnitFile()
-        _read_elements(text, file)
+        file = _read_elements(text, JUnitFile())  # Gives the error's true line and column.
+    ids = "\n".join(file.tests)
+    has_addresses = "0x" in ids and _ADDRESS.search(ids)
+    if has_addresses:  # They are numbered in the order of the file, which the fast path loses.
+        file = _read_elements(text, JUnitFile())
     # pytest-rerunfailures writes each failed attempt as one more pass.
     for test in file.passed_again if file.from_pytest else ():
         if (result := file.tests[test]).outcome == "passed":
             file.tests[test] = replace(result, outcome="flaky", message=_RERUN_MESSAGE)
-    file.tests = _without_addresses(file.tests)
+    if has_addresses:
+        file.tests = _without_addresses(file.tests)
     return file
 
 
-def _read_quickly(text: str, plain_passes: PlainPasses) -> JUnitFile | None:
-    ids, results, rest = plain_passes.lift(text)
-    if _has_address("\n".join(ids)):
-        return None  # Such ids are numbered in the order of the file, which lifting loses.
+def _read_quickly(text: str, fast_path: FastPath) -> JUnitFile:
+    ids, results, rest = fast_path.lift(text)
     file = JUnitFile(dict(zip(ids, results, strict=True)))
     if len(file.tests) < len(ids):
         file = JUnitFile()
         for test, result in zip(ids, results, strict=True):
             file.add(test, result)
-    _read_elements(rest, file)
-    return file
+    return _read_elements(rest, file)
 
 
-def _read_elements(text: str, file: JUnitFile) -> None:
+def _read_elements(text: str, file: JUnitFile) -> JUnitFile:
     for element, ancestors in closed_elements(text):
         if (root := (ancestors[0] if ancestors else element).tag) not in _SUITES:
             raise OtherFormatError(root)
@@ -90,6 +89,7 @@ def _read_elements(text: str, file: JUnitFile) -> None:
             _read_header(element, file)
         elif element.tag in ("error", "failure") and ancestors[-1].tag in _SUITES:
             file.add(ancestors[-1].get("name") or "(unnamed suite)", read_suite_error(element))
+    return file
 
 
 def _read_header(suite: Element, file: JUnitFile) -> None:
@@ -103,14 +103,8 @@ def _read_header(suite: Element, file: JUnitFile) -> None:
     file.claims_failures |= claims("failures") or claims("errors")
 
 
-def _has_address(text: str) -> bool:
-    return "0x" in text and bool(_ADDRESS.search(text))
-
-
 def _without_addresses(tests: dict[str, CaseResult]) -> dict[str, CaseResult]:
     """Mask the memory addresses in ids, and number the ids that then look alike."""
-    if not _has_address("\n".join(tests)):
-        return tests
     seen: Counter[str] = Counter()
     masked = {}
     for test, result in tests.items():

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from torchmatrix.model.results import Comparison
 from torchmatrix.model.verdict import BaselineState
@@ -27,7 +28,7 @@ def drifts(matrix: Matrix) -> Iterator[Symptom]:
     recording = [
         column
         for column in matrix.columns
-        if any(result.comparisons for result in column.tests.values())
+        if any(map(attrgetter("comparisons"), column.tests.values()))
     ]
     settings = {column: _setting(column) for column in recording}
     with_peer = {c for c in recording if c.before and _setting(c.before) == settings[c]}

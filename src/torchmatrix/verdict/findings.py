@@ -16,7 +16,7 @@ from torchmatrix.verdict.symptoms import WHOLE_CELL, Sighting, Symptom
 from torchmatrix.verdict.wording import counted, listed
 
 _MOST_NOTES = 3
-_LONGEST_MESSAGE = 1_000
+_LONGEST_MESSAGE = 2_000
 _LONGEST_DETAIL = 4_000
 
 

@@ -183,7 +183,16 @@ def test_the_worst_record_of_a_name_is_kept(tmp_path, outcome):
     st.lists(
         st.tuples(
             st.text("ab&<>'\" \n\té", min_size=1, max_size=3),
-            st.sampled_from(["", FAILURE, SKIP, recorded("error=1 bound=2"), recorded("x&amp;y")]),
+            st.sampled_from(
+                [
+                    "",
+                    FAILURE,
+                    SKIP,
+                    "<skipped>&lt;1</skipped>",
+                    recorded("error=1 bound=2"),
+                    recorded("x&amp;y"),
+                ]
+            ),
         ),
         max_size=8,
     )
