@@ -1,0 +1,202 @@
+"""Time fusedops beside eager PyTorch, torch.compile and Liger-Kernel, on one GPU.
+
+Prints Markdown tables of forward/backward speed, as a percentage of the GPU's measured copy rate,
+and exits with 1 if a row misses its target. docs/fusedops.md describes the method.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import importlib.util
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import fusedops
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+DTYPE = torch.bfloat16
+NORM_WIDTHS = (768, 4096, 8192, 16384)
+ACTIVATION_WIDTHS = (3072, 16384)
+PEER_MARGIN = 0.03
+WARMUPS, REPEATS = 3, 15
+
+Function = Callable[..., Tensor]
+
+
+class Speed(NamedTuple):
+    """Percentages of the copy rate."""
+
+    forward: float
+    backward: float
+
+
+@dataclass(frozen=True)
+class Row:
+    op: str
+    width: int  # of the input
+    parameters: int
+    fused: Function
+    eager: Function
+    liger: Function | None
+    target: Speed
+
+
+def norm_rows(has_liger: bool) -> Iterator[Row]:
+    def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return functional.layer_norm(x, weight.shape, weight, bias, 1e-5)
+
+    def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+        return functional.rms_norm(x, weight.shape, weight, 1e-6)
+
+    def liger_layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        from liger_kernel.ops.layer_norm import LigerLayerNormFunction
+
+        return LigerLayerNormFunction.apply(x, weight, bias, 1e-5)
+
+    def liger_rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+        from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+
+        in_place = False  # or each repeat would overwrite the next one's upstream gradient
+        return LigerRMSNormFunction.apply(x, weight, 1e-6, 0.0, "llama", in_place)
+
+    for op, parameters, eager, liger in (
+        ("rms_norm", 1, rms_norm, liger_rms_norm),
+        ("layer_norm", 2, layer_norm, liger_layer_norm),
+    ):
+        for width in NORM_WIDTHS:
+            fused = getattr(fusedops, op)
+            yield Row(
+                op, width, parameters, fused, eager, liger if has_liger else None, Speed(95, 90)
+            )
+
+
+def activation_rows() -> Iterator[Row]:
+    """Liger's activations take no bias, so it has no entry here."""
+    formulas: dict[str, Function] = {
+        "gelu": functional.gelu,
+        "relu": functional.relu,
+        "srelu": lambda x: functional.relu(x).square(),
+        "geglu": gated(functional.gelu),
+        "reglu": gated(functional.relu),
+        "swiglu": gated(functional.silu),
+    }
+    for name, formula in formulas.items():
+        for width in ACTIVATION_WIDTHS:
+            yield Row(
+                name,
+                width,
+                parameters=1,
+                fused=lambda x, bias, name=name: fusedops.bias_activation(x, bias, name),
+                eager=lambda x, bias, formula=formula: formula(x + bias),
+                liger=None,
+                target=Speed(90, 90),
+            )
+
+
+def gated(gate: Function) -> Function:
+    def formula(x: Tensor) -> Tensor:
+        left, right = x.chunk(2, dim=-1)
+        return gate(left) * right
+
+    return formula
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The median time on the GPU. The calls are queued back to back, which hides the host's."""
+    for _ in range(WARMUPS):
+        work()
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(REPEATS + 1)]
+    marks[0].record()
+    for mark in marks[1:]:
+        work()
+        mark.record()
+    torch.cuda.synchronize()
+    return statistics.median(marks[i].elapsed_time(marks[i + 1]) for i in range(REPEATS)) / 1000
+
+
+def random(*shape: int) -> Tensor:
+    return torch.randn(shape, device="cuda", dtype=DTYPE)
+
+
+def measure_copy_rate(elements: int) -> float:
+    """Bytes read plus bytes written, per second."""
+    source, destination = random(elements), random(elements)
+    return 2 * source.nbytes / seconds(lambda: destination.copy_(source))
+
+
+def measure(function: Function, inputs: list[Tensor], copy_rate: float) -> Speed:
+    """Counts only the traffic that no kernel can avoid: each large tensor, once."""
+    output = function(*inputs)
+    upstream = random(*output.shape)
+    forward = seconds(lambda: function(*inputs))
+    backward = seconds(lambda: torch.autograd.grad(output, inputs, upstream, retain_graph=True))
+    x_bytes = inputs[0].nbytes
+    return Speed(
+        forward=100 * (x_bytes + output.nbytes) / forward / copy_rate,
+        backward=100 * (2 * x_bytes + output.nbytes) / backward / copy_rate,
+    )
+
+
+def shortfalls(target: Speed, ours: Speed, peers: list[Speed]) -> list[str]:
+    found = []
+    for index, direction in enumerate(Speed._fields):
+        best = max(peer[index] for peer in peers)
+        if ours[index] < target[index]:
+            found.append(f"{direction} under {target[index]}%")
+        if ours[index] < (1 - PEER_MARGIN) * best:
+            found.append(f"{direction} {1 - ours[index] / best:.1%} behind")
+    return found
+
+
+def report(row: Row, elements: int, copy_rate: float) -> bool:
+    """Print one line of the table, and return whether it meets its targets."""
+    inputs = [random(elements // row.width, row.width)]
+    inputs += [random(row.width) for _ in range(row.parameters)]
+    inputs = [tensor.requires_grad_() for tensor in inputs]
+    torch.compiler.reset()
+    functions = row.fused, row.eager, torch.compile(row.eager, dynamic=False), row.liger
+    ours, *peers = [measure(f, inputs, copy_rate) for f in functions if f is not None]
+
+    cells = [f"{speed.forward:.1f} / {speed.backward:.1f}" for speed in (ours, *peers)]
+    cells += ["not run"] * (len(functions) - len(cells))
+    missed = shortfalls(row.target, ours, peers)
+    print(f"| {row.op} | {row.width} | {' | '.join(cells)} | {', '.join(missed) or 'met'} |")
+    return not missed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ops", nargs="*", help="only these ops, such as rms_norm or swiglu")
+    parser.add_argument("--log2-elements", type=int, default=30, help="size of each input")
+    arguments = parser.parse_args()
+    has_liger = importlib.util.find_spec("liger_kernel") is not None
+    rows = [*norm_rows(has_liger), *activation_rows()]
+    if unknown := set(arguments.ops) - {row.op for row in rows}:
+        parser.error(f"unknown op: {', '.join(sorted(unknown))}")
+    if not torch.cuda.is_available():
+        parser.error("this benchmark needs a GPU")
+
+    # A compiled backward that reuses its saved tensors can't be run twice.
+    importlib.import_module("torch._functorch.config").donated_buffer = False
+    elements = 2**arguments.log2_elements
+    copy_rate = measure_copy_rate(elements)
+    liger = importlib.metadata.version("liger-kernel") if has_liger else "not installed"
+    print(
+        f"{torch.cuda.get_device_name()}, copy rate {copy_rate / 1e12:.2f} TB/s, "
+        f"torch {torch.__version__}, nvcc {fusedops.build_info().nvcc}, Liger {liger}\n\n"
+        "| Op | Width | fusedops | eager | torch.compile | Liger | Target |\n"
+        "|---|---|---|---|---|---|---|"
+    )
+    chosen = [row for row in rows if not arguments.ops or row.op in arguments.ops]
+    met = [report(row, elements, copy_rate) for row in chosen]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
