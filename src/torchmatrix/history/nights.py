@@ -20,10 +20,15 @@ _CONCLUSIVE = ("tested", "build-failed", "import-failed")
 
 def cells_to_keep(run: RunResults, baseline: RunResults | None) -> set[str]:
     """Return the cells about which the baseline knows more than tonight's run does."""
-    before = {name for name, record in _records(baseline).items() if record.status in _CONCLUSIVE}
-    return {
-        name for name, record in _records(run).items() if record.status not in _CONCLUSIVE
-    } & before
+    needs_gpu = run.record is not None and run.record.policy.require_gpu
+
+    def worth(record: CellRecord) -> int:
+        if record.status not in _CONCLUSIVE:
+            return 0
+        return 1 if needs_gpu and record.status == "tested" and not _had_gpu(record) else 2
+
+    before, now = _records(baseline), _records(run)
+    return {name for name in now.keys() & before.keys() if worth(before[name]) > worth(now[name])}
 
 
 def add_night(
@@ -50,6 +55,7 @@ def add_night(
                 signature=cause_digest(finding),
                 tests=tuple(map(recogniser.stored_name, finding.tests[:_TESTS_KEPT])),
                 cells=finding.cells,
+                on_gpu=any(_had_gpu(now[cell]) for cell in finding.cells),
                 origin=earlier[0].origin if earlier else _origin(finding, record, pairs, history),
             )
         )
@@ -76,6 +82,10 @@ def add_night(
 
 def _records(run: RunResults | None) -> dict[str, CellRecord]:
     return {cell.record.id: cell.record for cell in run.cells} if run else {}
+
+
+def _had_gpu(record: CellRecord) -> bool:
+    return bool(record.machine and record.machine.gpu)
 
 
 def _origin(
@@ -122,18 +132,19 @@ def _not_run(
         if finding.kind not in ("failure", "cell"):
             continue
         wanted = _CONCLUSIVE if finding.kind == "cell" else ("tested",)
+        needing_gpu = set(finding.tests if finding.on_gpu else ())
         unproven = tuple(
             name
             for name in finding.cells
             if name in cells
-            and (cells[name].record.status not in wanted or skipped[name] & set(finding.tests))
+            and (cells[name].record.status not in wanted or skipped[name] & needing_gpu)
         )
         if unproven:
             yield replace(finding, cells=unproven, seen=False)
 
 
 def _skipped_without_gpu(cell: CellResults, recogniser: Recogniser) -> set[str]:
-    if cell.record.machine is None or cell.record.machine.gpu:
+    if _had_gpu(cell.record):
         return set()
     skipped = (test for test, case in cell.tests.items() if case.outcome == "skipped")
     return set(map(recogniser.stored_name, skipped))

@@ -36,6 +36,7 @@ class OpenFinding(Record, frozen=True, kw_only=True):
     """The first few, by which the finding is recognised on later nights."""
     cells: tuple[str, ...]
     origin: Origin
+    on_gpu: bool = False
     seen: bool = True
     """False if the last night could not run it, so that it is neither confirmed nor fixed."""
 

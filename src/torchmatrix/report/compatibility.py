@@ -6,7 +6,7 @@ from torchmatrix.model.run import RunRecord
 from torchmatrix.model.verdict import CellVerdict, Verdict
 from torchmatrix.report.cells import MAIN_AXES, describe_result, describe_toolkit
 from torchmatrix.report.markup import prose, table
-from torchmatrix.report.text import clean_strings, hide_secrets, inert
+from torchmatrix.report.text import clean_strings, displayed
 from torchmatrix.report.wording import axis_title
 
 _WORDS: dict[Support, str] = {
@@ -35,9 +35,8 @@ def compatibility(verdict: Verdict, record: RunRecord) -> Compatibility:
         for excluded in record.plan.excluded
     ]
     combinations.sort(key=lambda combination: cell_order(combination.axes))
-    hide = hide_secrets()
     whole = Compatibility(date=record.date, commit=record.commit, combinations=tuple(combinations))
-    return clean_strings(whole, lambda text: inert(hide(text)))
+    return clean_strings(whole, displayed())
 
 
 def render_compatibility(whole: Compatibility) -> str:

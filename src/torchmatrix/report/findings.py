@@ -120,7 +120,7 @@ def _facts(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.error_size is not None:
         yield "Largest error", f"{finding.error_size:.3g}"
     if difference := finding.difference:
-        changes = _changes([*difference.variables, *difference.packages])
+        changes = _changes([*difference.variables, *sorted(difference.packages, key=_suspicion)])
         if changes:
             yield "Differs", f"{changes} (against {difference.good_cell})"
     for note in finding.notes[:8]:
@@ -136,6 +136,11 @@ def _boundary(boundary: Boundary) -> str:
     }
     told = ", ".join(f"{name} {value}" for name, value in steps.items() if value)
     return told and f"{axis_title(boundary.axis)} {told}"
+
+
+def _suspicion(package: Change) -> tuple[bool, bool, bool]:
+    """Sort key that puts the likeliest causes among the few that are named."""
+    return package.name != "torch", "cudnn" not in package.name, not (package.good and package.bad)
 
 
 def _changes(changes: Sequence[Change]) -> str:

@@ -141,17 +141,17 @@ def _gpu_clauses(verdict: Verdict) -> Iterator[str]:
     where = "" if len(cells) == tested else f" in {count(len(cells), 'cell')}"
     skipped = _skipped_tests(cells)
     if all(cell.device_code for cell in cells):
-        effect = f", so the CUDA kernels were compiled but not run ({skipped or 'no test'} skipped)"
+        effect = f", so the CUDA kernels were compiled but not run ({skipped})"
     else:
-        effect = f" ({skipped} skipped)" if skipped else ""
+        effect = f" ({skipped})" if any(cell.skipped_without_gpu for cell in cells) else ""
     yield f"no GPU{where}{effect}"
 
 
 def _skipped_tests(cells: Sequence[CellVerdict]) -> str:
     numbers = {cell.skipped_without_gpu for cell in cells}
     if numbers == {0}:
-        return ""
-    tests = count(max(numbers), "test")
+        return "no test skipped"
+    tests = f"{count(max(numbers), 'test')} skipped"
     if len(cells) == 1:
         return tests
-    return f"{tests} a cell" if len(numbers) == 1 else f"up to {tests} a cell"
+    return f"{tests} in each cell" if len(numbers) == 1 else f"up to {tests} in a cell"

@@ -13,7 +13,7 @@ from torchmatrix.model.verdict import Finding, Result, Verdict
 from torchmatrix.report.cells import CellSummary, summarise_cells
 from torchmatrix.report.findings import Story, tell
 from torchmatrix.report.headline import LABELS, headline
-from torchmatrix.report.text import clean_strings, hide_secrets, inert, shorten
+from torchmatrix.report.text import clean_strings, displayed, hide_secrets, shorten
 from torchmatrix.report.wording import count, describe_condition, listing
 
 _LONGEST_SENTENCE = 500
@@ -49,8 +49,7 @@ class Outline(Record, frozen=True, kw_only=True):
 
 
 def outline(verdict: Verdict, run: RunResults, baseline_name: str) -> Outline:
-    hide = hide_secrets()
-    verdict, record = clean_strings((verdict, run.record), hide)
+    verdict, record = clean_strings((verdict, run.record), hide_secrets())
     run = replace(run, record=record)
     titles = {
         "blocking": "Blocking",
@@ -80,7 +79,7 @@ def outline(verdict: Verdict, run: RunResults, baseline_name: str) -> Outline:
         remarks=_sentences(_remarks(verdict)),
         machines=_sentences(_machines(verdict, run)),
     )
-    return clean_strings(told, lambda text: inert(hide(text)))
+    return clean_strings(told, displayed())
 
 
 def _section_of(finding: Finding) -> str:

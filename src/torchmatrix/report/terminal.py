@@ -10,7 +10,7 @@ from torchmatrix.model.results import CellResults, RunResults
 from torchmatrix.report.cells import CellSummary, State
 from torchmatrix.report.findings import Story
 from torchmatrix.report.outline import Outline, Section
-from torchmatrix.report.text import inert, shorten
+from torchmatrix.report.text import displayed, inert, shorten
 from torchmatrix.report.wording import count
 
 _RESULT_STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
@@ -156,8 +156,9 @@ def _print_row(
     screen: _Screen, story: Story, test: str, cells: Sequence[CellResults], step: int
 ) -> None:
     row = Text()
+    original = _original_id(test, cells)
     for cell in cells:
-        case = cell.tests.get(test)
+        case = cell.tests.get(original)
         drifted = story.kind == "drift" and cell.record.id in story.cells
         mark, style = _MARKS["drifted" if drifted else case.outcome if case else None]
         row.append(mark.rjust(step), style)
@@ -167,6 +168,14 @@ def _print_row(
     else:
         screen.write(Text(shorten(test, screen.width - 2), "dim"), indent=2)
         screen.write_unbroken(row)
+
+
+def _original_id(test: str, cells: Sequence[CellResults]) -> str:
+    """Return the id under which the results know a test whose name had to be cleaned."""
+    if any(test in cell.tests for cell in cells):
+        return test
+    clean = displayed()
+    return next((name for cell in cells for name in cell.tests if clean(name) == test), test)
 
 
 def _print_section(screen: _Screen, section: Section) -> None:

@@ -39,6 +39,12 @@ def inert(text: str) -> str:
     return INLINE_COMMAND.sub(r"\1 [", _LEADING_COMMAND.sub(r"\1: ", printable(text)))
 
 
+def displayed() -> Cleaner:
+    """Return a function that does both: it masks secrets, and makes the rest inert."""
+    hide = hide_secrets()
+    return cache(lambda text: inert(hide(text)))
+
+
 def inert_json(document: str) -> str:
     """Return the same JSON value, spelt so that it is safe to print."""
     document = _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", document)
@@ -74,14 +80,16 @@ def shorten(text: str, width: int) -> str:
     return f"{line[:head]}…{line[head + 1 - width :]}"
 
 
-def first_lines(text: str, lines: int, width: int = 240) -> str:
-    kept = [
-        line.rstrip().expandtabs(4)
-        for line in text[: 8 * lines * width].splitlines()
-        if line.strip()
-    ]
-    shown = [line if len(line) <= width else f"{line[: width - 1]}…" for line in kept[:lines]]
-    return "\n".join([*shown, "…"] if len(kept) > lines else shown)
+def first_lines(text: str, lines: int, width: int = 220) -> str:
+    """Return the opening of a message: fewer lines where they are long."""
+    kept = [line.rstrip().expandtabs(4) for line in text.splitlines() if line.strip()]
+    shown: list[str] = []
+    for line in kept[:lines]:
+        if sum(map(len, shown)) > 1.5 * width:
+            break
+        shown.append(line if len(line) <= width else f"{line[: width - 1]}…")
+    unmarked_cut = len(shown) < len(kept) and not shown[-1].endswith("…")
+    return "\n".join([*shown, "…"] if unmarked_cut else shown)
 
 
 def last_characters(text: str, size: int) -> str:

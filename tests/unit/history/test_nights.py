@@ -30,13 +30,12 @@ from torchmatrix.publish.github import GitHub
 
 GOOD, BAD = {CONV: PASSED, NORM: PASSED}, {CONV: failed(), NORM: PASSED}
 LOST = cell({}, status="setup-failed", cause="error: the download was refused")
+NO_GPU = cell({CONV: NEEDS_GPU, NORM: PASSED}, machine=WITHOUT_GPU)
 
 
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
-        monkeypatch.delenv(name, raising=False)
     with serving() as server:
         yield server
 
@@ -126,11 +125,7 @@ def test_a_failure_that_spreads_is_new_only_where_it_spread_and_notifies(night, 
     assert "1 new failure" in comment["body"]
 
 
-@pytest.mark.parametrize(
-    "unproven",
-    [LOST, cell({CONV: NEEDS_GPU, NORM: PASSED}, machine=WITHOUT_GPU)],
-    ids=["setup failed", "no GPU"],
-)
+@pytest.mark.parametrize("unproven", [LOST, NO_GPU], ids=["setup failed", "no GPU"])
 def test_a_night_that_could_not_run_the_test_neither_closes_nor_forgets(night, server, unproven):
     night(cell(BAD))
     night(unproven)
@@ -149,9 +144,16 @@ def test_an_incomplete_night_never_closes_even_if_the_failing_test_passed(night,
     assert states(server) == ["closed"]
 
 
-def test_a_cell_is_compared_with_the_last_night_that_tested_it(night):
+def test_where_there_never_was_a_gpu_a_test_that_is_now_skipped_lets_it_close(night, server):
+    night(cell(BAD, machine=WITHOUT_GPU))
+    night(NO_GPU)
+    assert states(server) == ["closed"]
+
+
+@pytest.mark.parametrize("unproven", [LOST, NO_GPU], ids=["setup failed", "no GPU"])
+def test_a_cell_is_compared_with_the_last_night_that_tested_it(night, unproven):
     night(cell(GOOD), commit="a")
-    night(LOST, commit="b")
+    night(unproven, commit="b", policy=Policy(require_gpu=True))
     finding = night(cell(BAD), commit="c").findings[0]
     assert finding.baseline == "new"
     assert "First bad commit cccccccccc, last good aaaaaaaaaa" in finding.notes[0]

@@ -30,14 +30,8 @@ from torchmatrix.report import print_terminal
 FILES = {"verdict.json", "report.md", "report.html", "merged-junit.xml"}
 
 
-@pytest.fixture(autouse=True)
-def outside_actions(monkeypatch):
-    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_BASE_REF"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture
-def summary(outside_actions, monkeypatch, tmp_path):
+def summary(monkeypatch, tmp_path):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
     return tmp_path / "summary.md"

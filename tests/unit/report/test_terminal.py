@@ -68,3 +68,4 @@ def test_hostile_text_is_no_escape_markup_or_workflow_command(width):
     assert uncoloured != output
     assert not re.search(r"[\x1b\x07\x9b\r\u202e]|##\[|^\s*::", uncoloured, re.MULTILINE)
     assert "red]rich[/]" in uncoloured
+    assert "\n F  <img" in uncoloured

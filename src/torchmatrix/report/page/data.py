@@ -4,7 +4,6 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 from torchmatrix.model.axes import AXES
 from torchmatrix.model.record import Record
@@ -12,7 +11,7 @@ from torchmatrix.model.results import CaseResult, CellResults, Comparison, RunRe
 from torchmatrix.report.cells import CellSummary
 from torchmatrix.report.outline import Outline
 from torchmatrix.report.reproduce import cell_command, option, pytest_arguments
-from torchmatrix.report.text import Cleaner, clean_strings, hide_secrets, inert, last_characters
+from torchmatrix.report.text import Cleaner, clean_strings, displayed, hide_secrets, last_characters
 from torchmatrix.report.wording import axis_title
 from torchmatrix.system.files import tail
 
@@ -72,15 +71,14 @@ class PageData(Record, frozen=True, kw_only=True):
 
 
 def page_data(outline: Outline, run: RunResults) -> PageData:
-    hide = hide_secrets()
-    clean = cache(lambda text: inert(hide(text)))
+    hide, clean = hide_secrets(), displayed()
     tests = _ordered_tests(outline, run, clean)
     names = [clean(test) for test in tests]
     index_of = {name: index for index, name in enumerate(names)}
     table = [[cell.tests.get(test) for cell in run.cells] for test in tests]
     cases = _Cases(clean)
     rows: dict[tuple[int, ...], int] = {}
-    drifts = _drifts(outline, [clean(cell.record.id) for cell in run.cells])
+    drifts = _drifts(outline)
     row_of = []
     for name, results in zip(names, table, strict=True):
         row = list(map(cases.index, results))
@@ -110,8 +108,9 @@ def page_data(outline: Outline, run: RunResults) -> PageData:
     )
 
 
-def _drifts(outline: Outline, cells: list[str]) -> dict[str, list[tuple[int, str]]]:
+def _drifts(outline: Outline) -> dict[str, list[tuple[int, str]]]:
     """For each test, the cells in which it passes with a grown error."""
+    cells = [cell.id for cell in outline.cells]
     drifts: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for story in outline.stories:
         for test in story.tests if story.kind == "drift" else ():
