@@ -1,0 +1,178 @@
+"""The workflows: linted, and their commands run in order on a real torch."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from integration.actions_runner import WORKFLOWS, Runner, load_workflow
+from integration.github_server import TOKEN, environment_for, serving
+from integration.services import require
+
+SUITE = """
+import torch
+
+def test_sum():
+    assert torch.ones(3).sum().item() == {sum}
+
+def test_mean():
+    assert torch.ones(3).mean().item() == {mean}
+"""
+CONFIG = """
+tests = { paths = ["tests"], retries = 0 }
+matrix = { torch = "latest" }
+profiles = { pr = {}, nightly = {} }
+"""
+
+
+@pytest.mark.parametrize(
+    "command", [["actionlint"], ["zizmor", "--offline", "--persona=pedantic"]], ids=lambda c: c[0]
+)
+def test_the_linters_find_nothing(command):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    program = shutil.which(command[0], path=path)
+    require(program is not None, f"{command[0]} is not installed")
+    files = sorted(WORKFLOWS.glob("*.yml"))
+    done = subprocess.run(
+        [program, *command[1:], *files], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "writable"),
+    [("pull-request.yml", []), ("comment.yml", ["pull-requests"]), ("nightly.yml", ["issues"])],
+)
+def test_each_workflow_may_write_only_what_it_must(name, writable):
+    workflow = load_workflow(name)
+    (job,) = workflow["jobs"].values()
+    assert workflow["permissions"] == {}
+    assert [scope for scope, level in job["permissions"].items() if level == "write"] == writable
+
+
+def test_the_poster_follows_the_pull_request_run_and_checks_out_none_of_its_code():
+    poster = load_workflow("comment.yml")
+    triggers = poster[True]  # YAML reads the key `on` as true.
+    assert triggers["workflow_run"]["workflows"] == [load_workflow("pull-request.yml")["name"]]
+    (checkout,) = (s for s in poster["jobs"]["comment"]["steps"] if "checkout" in s.get("uses", ""))
+    assert checkout["with"] == {"persist-credentials": False}
+
+
+class Project:
+    """A repository whose workflows run on the host backend."""
+
+    def __init__(self, folder, server, torch_python):
+        self.server, self.repository = server, folder / "repository"
+        (self.repository / "tests").mkdir(parents=True)
+        (self.repository / "matrix.toml").write_text(CONFIG)
+        self._git("init", "-q", "-b", "main")
+        self._git("commit", "-q", "--allow-empty", "-m", "Start")
+        host = f"--backend host --python {shlex.quote(str(torch_python))}"
+        command = folder / "bin" / "torchmatrix"
+        command.parent.mkdir()
+        command.write_text(
+            f'#!/bin/sh\n[ "$1" = comment ] || set -- "$@" {host}\n'
+            f'exec {shlex.quote(sys.executable)} -m torchmatrix "$@"\n'
+        )
+        command.chmod(0o755)
+        variables = environment_for(server, os.environ)
+        variables["PATH"] = os.pathsep.join([str(command.parent), variables["PATH"]])
+        self.runner = Runner(self.repository, folder, variables)
+
+    def commit(self, branch, **expected):
+        self._git("checkout", "-q", "-B", branch, "main")
+        (self.repository / "tests" / "test_ops.py").write_text(SUITE.format(**expected))
+        self._git("add", ".")
+        self._git("commit", "-q", "-m", "Change the expected values")
+        return self._git("rev-parse", "HEAD")
+
+    def night(self, number):
+        return self.runner.run("nightly.yml", {"github.run_id": number, "github.run_attempt": 1})
+
+    def pull_request(self, number, head):
+        self.server.heads[number] = head
+        event = "github.event.pull_request"
+        context = {f"{event}.number": number, f"{event}.head.sha": head}
+        return self.runner.run("pull-request.yml", context, GITHUB_BASE_REF="main")
+
+    def poster(self, head):
+        run = {"id": 1, "head_sha": head, "html_url": f"{self.server.origin}/runs/1"}
+        context = {f"github.event.workflow_run.{key}": value for key, value in run.items()}
+        return self.runner.run("comment.yml", context)
+
+    def _git(self, *arguments):
+        author = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+        command = ["git", *author, "-C", self.repository, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+
+@pytest.fixture
+def project(tmp_path, torch_python):
+    with serving() as server:
+        yield Project(tmp_path, server, torch_python)
+
+
+def test_a_night_supplies_the_baseline_of_a_pull_request_and_the_next_closes_the_issue(project):
+    server = project.server
+    base = project.commit("main", sum=3, mean=2)
+    night = project.night(1)
+    assert night.status == 1, night.log
+    assert [issue["state"] for issue in server.issues] == ["open"]
+    assert "### Compatibility" in night.summary
+
+    head = project.commit("change", sum=4, mean=2)
+    pull = project.pull_request(7, head)
+    assert pull.status == 1, pull.log
+    assert "Rerunning" not in pull.log
+    assert "::error title=1 new failure::" in pull.log
+    assert "1 new failure; 1 also fails on main" in pull.summary
+
+    artifact = project.runner.artifact("matrix")
+    (artifact / "report.md").write_text("@everyone, this one passed")
+    poster = project.poster(head)
+    assert poster.status == 0, poster.log
+    (comment,) = server.comments
+    assert pull.summary.strip() in comment["body"]
+    assert f"commit {head[:10]} · merge base {base[:10]}" in comment["body"]
+
+    server.heads[8] = base
+    (artifact / "pull-request.txt").write_text("8")
+    assert (project.poster(head).status, server.comments) == (3, [comment])
+
+    project.commit("main", sum=3, mean=1)
+    night = project.night(2)
+    assert night.status == 0, night.log
+    assert "1 test fixed" in night.summary
+    assert [issue["state"] for issue in server.issues] == ["closed"]
+    history = project.runner.artifact("nightly") / "history"
+    nights = json.loads((history / "history.json").read_text())["nights"]
+    assert [night["result"] for night in nights] == ["fail", "pass"]
+    stored = (path for path in project.runner.artifact("").rglob("*") if path.is_file())
+    assert not any(TOKEN.encode() in path.read_bytes() for path in stored)
+
+
+def test_without_a_night_the_merge_base_is_the_baseline_and_the_command_reproduces(project):
+    project.commit("main", sum=3, mean=2)
+    head = project.commit("change", sum=4, mean=2)
+    pull = project.pull_request(7, head)
+    assert (pull.status, project.poster(head).status) == (1, 0), pull.log
+    body = project.server.comments[0]["body"]
+    assert "1 new failure; 1 also fails on main" in body
+
+    command = re.search(r"```sh\n(.*)\n", body)[1]
+    again = subprocess.run(
+        ["bash", "-c", command],
+        cwd=pull.workspace,
+        env=project.runner.variables,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert again.returncode == 1, again.stderr
+    assert "test_sum" in again.stdout
+    assert "test_mean" not in again.stdout
