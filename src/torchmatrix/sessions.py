@@ -13,8 +13,7 @@ def add_sessions(config: str | Path = "matrix.toml") -> None:
     """Define `matrix`, `nightly`, and a session for each combination in the config."""
     file = ("--config", str(config))
     _add("matrix", "Build and test every cell, and give the verdict.", "run", *file)
-    history = ("--history", str(Path(config).parent / "reports/history"))
-    _add("nightly", "Run the nightly profile against the night before.", "nightly", *file, *history)
+    _add("nightly", "Run the nightly profile against the night before.", "nightly", *file)
     try:
         combinations = load_config(Path(config)).combinations
     except UsageError as error:  # the other sessions must still be there
@@ -38,4 +37,4 @@ def _add(name: str, summary: str, *arguments: str) -> None:
 
     run.__doc__ = summary
     # The cells have environments of their own, so the session needs none.
-    nox.session(run, name=name, venv_backend="none", default=name == "matrix")
+    nox.session(name=name, venv_backend="none", default=name == "matrix")(run)

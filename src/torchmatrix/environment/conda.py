@@ -17,7 +17,7 @@ def install_conda(
     specs: Sequence[str], prefix: Path, log: StageLog, used_at: Path | None = None
 ) -> None:
     """Fill `prefix`. `used_at` is where it will stand when it is used, if that is elsewhere."""
-    argv = [sys.executable, "-P", "-m", __name__, prefix, used_at or prefix, *specs]
+    argv = [sys.executable, "-P", "-m", __name__, str(prefix), str(used_at or prefix), *specs]
     log.run_tool(f"installing {specs[0]}", argv, download_variables())
 
 

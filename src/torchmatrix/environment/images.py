@@ -57,7 +57,7 @@ def _build(
             chunks = iter(partial(tar.stdout.read, 1 << 20), b"")
             build = partial(
                 engine.client.api.build,
-                fileobj=chunks,
+                fileobj=chunks,  # type: ignore[arg-type]  # requests streams any iterator
                 custom_context=True,
                 target="layer" if layer else "base",
                 buildargs=arguments,

@@ -163,8 +163,8 @@ class Config(Settings, frozen=True, kw_only=True):
     @property
     def variables(self) -> dict[str, str]:
         """Every value that the file gives a variable or an index: any may hold a secret."""
-        tables = [*self.variants.values(), *([self.library] if self.library else [])]
-        found = [entry for table in tables for entry in table.env.items()]
+        found = [entry for variant in self.variants.values() for entry in variant.env.items()]
+        found += self.library.env.items() if self.library else ()
         for setup in filter(None, [self.host.setup, *(entry.setup for entry in self.include)]):
             found += re.findall(r"""(\w+)=["']?([^\s"';]+)""", setup)
         found += [("index", table.index) for table in (self.matrix, *self.include) if table.index]

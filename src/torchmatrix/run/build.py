@@ -79,7 +79,7 @@ def _compile(
         environment.python,
         "-m",
         "torchmatrix_cell.build",
-        out,
+        str(out),
         f"--backend={packaging.backend}",
     ]
     argv += [f"--backend-path={path}" for path in packaging.backend_path]

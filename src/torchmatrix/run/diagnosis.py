@@ -40,7 +40,7 @@ def compiler_errors(output: str) -> str:
 
 def python_error(output: str) -> str:
     """Return the last exception, or the fatal error, before the lines that led to it."""
-    lines = _COLOUR.sub("", output).strip().splitlines()
+    lines = _COLOUR.sub("", output).replace("INTERNALERROR> ", "").strip().splitlines()
     heading = re.compile(r"(?:E +)?([\w.]*(?:Error|Exception)\b.*|Fatal Python error.*|error: .*)")
     found = [(n, match[1]) for n, line in enumerate(lines) if (match := heading.fullmatch(line))]
     if not found:

@@ -49,7 +49,7 @@ def probe(
 ) -> Observation:
     out = log.scratch / "observation.json"
     out.unlink(missing_ok=True)
-    argv = [environment.python, "-m", "torchmatrix_cell.probe", out]
+    argv = [environment.python, "-m", "torchmatrix_cell.probe", str(out)]
     argv += [f"--site={site}", f"--module={module}"] if site and module else []
     finished = log.run(
         environment.launch,

@@ -5,8 +5,6 @@ import re
 import sys
 from collections.abc import Iterable
 
-from uv import find_uv_bin
-
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.secrets import redactor
 from torchmatrix.system import cache
@@ -23,8 +21,10 @@ _IGNORED = ("UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_TORCH_BACKEND", "UV_OVERRIDE", 
 
 def executable() -> str:
     try:
+        from uv import find_uv_bin  # the host backend works without it
+
         return find_uv_bin()
-    except FileNotFoundError as error:
+    except (ImportError, FileNotFoundError) as error:
         raise UnavailableError("uv is missing. Install torchmatrix's dependencies.") from error
 
 

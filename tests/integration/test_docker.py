@@ -1,0 +1,137 @@
+"""The docker backend, on a real engine."""
+
+import json
+import os
+import signal
+
+import pytest
+from integration.weights_only import assert_names_the_boundary, copy_example
+from support.index_server import serve_index
+from support.projects import (
+    PYTHON,
+    read_json,
+    snapshot,
+    start_torchmatrix,
+    torchmatrix,
+    wait_until,
+    write_files,
+)
+
+BASE = "torchmatrix-test-base"
+IMAGE = f"torchmatrix:torch2.6.0-cuda12.4-cudnn9.1.0.70-py{PYTHON}"
+CONFIG = f"docker.base_image = '{BASE}'\nmatrix.torch = '2.6.0'\n"
+PASSING = {"tests/test_a.py": "def test_a(): pass"}
+
+
+def cell_records(run):
+    return [read_json(path) for path in sorted(run.glob("*/cell.json"))]
+
+
+def test_the_example_names_its_boundary_with_the_packages_of_local(tmp_path, engine):
+    project = copy_example(tmp_path / "weights only")
+    done = torchmatrix("run", "--base-image", BASE, "--out", tmp_path / "docker", cwd=project)
+    assert "Backend: docker" in done.stderr
+    assert_names_the_boundary(done, tmp_path / "docker", "docker")
+    assert engine.containers.list(all=True) == []
+
+    torchmatrix(
+        "run", "--backend=local", "--where=torch==2.6", "--out", tmp_path / "local", cwd=project
+    )
+    (local,) = cell_records(tmp_path / "local")
+    assert cell_records(tmp_path / "docker")[1]["packages"] == local["packages"]
+
+
+def test_a_container_is_as_promised_and_a_source_edit_builds_no_image(tmp_path, engine):
+    checks = f"""
+        import os, pathlib, shutil, pytest
+        def test_user(): assert os.getuid() == {os.getuid()}
+        def test_init(): assert "init" in pathlib.Path("/proc/1/cmdline").read_text()
+        def test_shared_memory(): assert shutil.disk_usage("/dev/shm").total > 1 << 30
+        def test_source():
+            with pytest.raises(OSError, match="Read-only"): pathlib.Path("litter").touch()
+    """
+    write_files(tmp_path, PASSING | {"matrix.toml": CONFIG})
+    assert torchmatrix("run", cwd=tmp_path).returncode == 0
+    images = {image.id for image in engine.images.list(all=True)}
+    write_files(tmp_path, {"tests/test_a.py": checks})
+    assert torchmatrix("run", cwd=tmp_path).returncode == 0
+    (cell,) = read_json(tmp_path / "reports/latest/verdict.json")["cells"]
+    assert (cell["backend"], cell["counts"]["passed"]) == ("docker", 4)
+    assert {image.id for image in engine.images.list(all=True)} == images
+
+
+def test_cells_that_differ_in_cudnn_share_all_layers_but_the_last_and_hold_no_credential(
+    tmp_path, engine
+):
+    password = "correct-horse-battery"
+    test = """
+        import subprocess, private_helper
+        def test_layer_holds_no_password():
+            places = private_helper.__file__.rpartition("/")[0] + "/*.dist-info /root /etc"
+            assert subprocess.getoutput(f"grep -rs correct-horse-batter[y] {places}") == ""
+    """
+    config = CONFIG + "matrix.cudnn = ['bundled', '9.2']\ntests.requires = 'private-helper'"
+    write_files(tmp_path, {"matrix.toml": config, "tests/test_a.py": test})
+    with serve_index(f"me:{password}") as private:
+        private.publish("private-helper", "1", files={"private_helper.py": ""})
+        settings = {"UV_INDEX": private.url, "FTP_PROXY": f"http://me:{password}@127.0.0.1:1"}
+        done = torchmatrix("run", "--out", "run", cwd=tmp_path, env=settings)
+    assert done.returncode == 0
+    assert [cell["observed"]["cudnn"] for cell in cell_records(tmp_path / "run")] == [
+        "9.1.0",
+        "9.2.1",
+    ]
+
+    images = [engine.images.get(name) for name in (IMAGE, IMAGE.replace("9.1.0.70", "9.2.1.18"))]
+    first, second = (image.attrs["RootFS"]["Layers"] for image in images)
+    assert first[:-1] == second[:-1]
+    assert first[-1] != second[-1]
+    kept = [json.dumps([image.attrs, image.history()]).encode() for image in images]
+    kept += [*snapshot(tmp_path / "run").values(), done.stderr.encode()]
+    assert not [text for text in kept if password.encode() in text]
+
+
+def test_a_prebuilt_image_is_probed_and_held_to_its_label(tmp_path, engine):
+    write_files(tmp_path, PASSING | {"matrix.toml": CONFIG})
+    torchmatrix("run", cwd=tmp_path)
+    config = f"""
+        include = [
+            {{ image = "{IMAGE}", name = "unlabelled" }},
+            {{ image = "{IMAGE}", torch = "2.7" }},
+            {{ image = "{BASE}", name = "bare" }},
+        ]
+    """
+    write_files(tmp_path, {"matrix.toml": config})
+    assert torchmatrix("run", "--out", "run", cwd=tmp_path).returncode == 3
+    bare, mislabelled, unlabelled = cell_records(tmp_path / "run")
+    assert (unlabelled["status"], unlabelled["axes"]["torch"]) == ("tested", "2.6.0")
+    assert mislabelled["status"] == "mismatch"
+    assert mislabelled["cause"] == "The label says torch 2.7, but found 2.6.0."
+    assert (bare["status"], "no python" in bare["cause"]) == ("setup-failed", True)
+
+
+def test_a_crash_in_a_container_costs_one_test(tmp_path, engine):
+    tests = "import ctypes\ndef test_crash(): ctypes.string_at(0)\ndef test_after(): pass"
+    write_files(tmp_path, {"matrix.toml": CONFIG, "tests/test_a.py": tests})
+    assert torchmatrix("run", cwd=tmp_path).returncode == 1
+    verdict = read_json(tmp_path / "reports/latest/verdict.json")
+    assert verdict["cells"][0]["counts"] == {"passed": 1, "failed": 1, "skipped": 0, "flaky": 0}
+    assert "SIGSEGV" in verdict["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name)
+def test_no_container_outlives_the_run(tmp_path, engine, ending):
+    test = "import time\ndef test_hangs(): time.sleep(600)"
+    write_files(tmp_path, {"matrix.toml": CONFIG, "tests/test_a.py": test})
+
+    def pytest_is_running():
+        containers = engine.api.containers()
+        return any("-m pytest" in container["Command"] for container in containers)
+
+    with start_torchmatrix("run", cwd=tmp_path) as run:
+        wait_until(lambda: pytest_is_running() or run.poll() is not None, 900)
+        assert run.poll() is None
+        run.send_signal(ending)
+    if ending == signal.SIGTERM:
+        assert (run.returncode, engine.api.containers()) == (3, [])
+    wait_until(lambda: not engine.api.containers(all=True), 30)

@@ -1,0 +1,46 @@
+"""The manual's config examples, keys and options are those of the program."""
+
+import re
+
+import msgspec
+import pytest
+from support.projects import REPOSITORY
+
+from torchmatrix.cli import COMMANDS, command_parser
+from torchmatrix.config import load_config
+from torchmatrix.model.config import Include, Settings
+
+PAGES = {
+    path.name: path.read_text()
+    for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+}
+EXAMPLES = [
+    block for text in PAGES.values() for block in re.findall(r"```toml\n(.*?)```", text, re.S)
+]
+
+
+def options_of(command):
+    return set(re.findall(r"--[a-z-]+", command_parser(command).format_help())) - {"--help"}
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda text: text.split()[0])
+def test_config_examples_load(example, tmp_path):
+    (path := tmp_path / "matrix.toml").write_text(example)
+    assert load_config(path).file == path
+
+
+def test_every_config_key_is_documented():
+    keys = {f"include.{name}" for name in Include.__struct_fields__[-3:]}
+    for field in msgspec.inspect.type_info(Settings).fields:
+        table = getattr(field.type, "types", [field.type])[0]
+        names = [f"{field.name}.{inner.encode_name}" for inner in getattr(table, "fields", ())]
+        keys |= set(names or [field.name])
+    assert [key for key in keys if f"`{key}" not in PAGES["configuration.md"]] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_options_are_documented_and_those_in_examples_exist(command):
+    manual = "\n".join(PAGES.values())
+    assert [option for option in options_of(command) if option not in manual] == []
+    used = re.findall(rf"torchmatrix {command} ([^`|\n]*?)(?: -- |[`|\n])", manual)
+    assert set(re.findall(r"--[a-z-]+", " ".join(used))) <= options_of(command)

@@ -1,0 +1,84 @@
+import pytest
+
+from torchmatrix.model.axes import cell_id, cell_order, normalise
+from torchmatrix.model.conditions import holds, parse_condition
+from torchmatrix.model.errors import UsageError
+from torchmatrix.model.policy import Rule
+
+CELL = {"torch": "2.8.1", "cuda": "12.8", "cudnn": "9.10.2.21", "gpu": "sm100", "variant": "tf32"}
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("torch==2.8", True),
+        ("torch<=2.8", True),
+        ("torch>2.8", False),
+        ("torch>2.8.0", True),
+        ("torch!=2.8", False),
+        ("cudnn>9.8", True),
+        ("cuda==12.8.0", True),
+        ("gpu>sm90", True),
+        ("gpu == sm_100", True),
+        ("variant==tf32", True),
+        ("gcc!=13", False),
+        ("torch==2.8.1+cu128", True),
+        ("torch==2.8.1.dev20260101", True),
+        ("CUDA = cu128 AND Torch ≥ 'v2.6'", True),
+        ("torch==2.8 or torch==2.6 and cuda==11.8", True),
+        ("torch==2.6 and cuda==11.8 or cudnn<9", False),
+    ],
+)
+def test_conditions(condition, expected):
+    assert holds(condition, CELL) is expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "complaint"),
+    [
+        ("tourch>2", "Did you mean 'torch'"),
+        ("torch=>2.6", "not an operator"),
+        ("torch>=new", "not a version"),
+        ("torch>=2.6 and", "not a condition"),
+        ("torch>=2.6, cuda<13", "not a condition"),
+        ("(torch>2)", "brackets"),
+        ("variant>tf32", "no order"),
+        ("", "not a condition"),
+    ],
+)
+def test_bad_conditions_say_why(condition, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        parse_condition(condition)
+
+
+@pytest.mark.parametrize(
+    ("axis", "typed", "meant"),
+    [
+        ("cuda", "cu124", "12.4"),
+        ("cuda", "12", "12"),
+        ("python", "cp312", "3.12"),
+        ("gpu", "9.0", "sm90"),
+    ],
+)
+def test_values_as_typed(axis, typed, meant):
+    assert normalise(axis, typed) == meant
+
+
+def test_cell_id_follows_the_axis_order():
+    axes = CELL | {"gcc": "13", "python": "3.11"}
+    assert cell_id(axes, "ngc") == "torch2.8.1-cuda12.8-cudnn9.10.2.21-py3.11-gcc13-sm100-tf32-ngc"
+
+
+def test_cells_sort_by_number_with_the_default_variant_first():
+    cells = [
+        {"torch": "2.10.0"},
+        {"torch": "2.9.1", "variant": "a"},
+        {"torch": "2.9.1", "variant": "default"},
+    ]
+    assert sorted(cells, key=cell_order) == cells[::-1]
+
+
+def test_only_the_star_is_special_in_a_test_pattern():
+    assert Rule("*conv[f16-?]", "").covers("t::test_conv[f16-?]", CELL)
+    assert not Rule("*conv[f16-?]", "").covers("t::test_conv[f16-a]", CELL)
+    assert not Rule("*a" * 30 + "b", "").covers("a" * 200, CELL)
