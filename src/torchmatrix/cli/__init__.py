@@ -13,11 +13,18 @@ from torchmatrix.model.errors import Exit, TorchmatrixError, suggest
 from torchmatrix.model.secrets import redactor
 
 COMMANDS = {
+    "init": "write a matrix.toml and a noxfile for the project in this folder",
+    "doctor": "say what this machine can do, and how to mend what it can't",
     "plan": "list the cells, and what was left out and why",
     "run": "build and test every cell, and give the verdict",
     "diff": "judge a run folder, or anyone's JUnit files",
+    "bisect": "find the release of torch, CUDA or cuDNN that broke a test",
+    "shell": "enter a cell, with the library built",
+    "build": "build cells into a bundle, to be tested on another machine",
+    "merge": "join the run folders of shards or of several machines",
     "comment": "post or update the report on a pull request",
     "nightly": "run the nightly profile against the night before, and keep its history",
+    "cache": "show and prune what torchmatrix keeps on this machine",
 }
 
 

@@ -3,7 +3,7 @@
 import re
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -25,6 +25,7 @@ class Library(Record, frozen=True):
     module: str | None = field(name="import", default=None)
     archs: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    command: str | None = None
 
 
 class Tests(Record, frozen=True):
@@ -75,6 +76,22 @@ class Docker(Record, frozen=True):
     base_image: str = "debian:12-slim"
 
 
+class Cache(Record, frozen=True):
+    budget_gb: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Slurm(Record, frozen=True):
+    """What each cell's job asks for. What is not set is left to the cluster."""
+
+    partition: str | None = None
+    account: str | None = None
+    gpus: Count = 0
+    cpus: Annotated[int, Meta(ge=1)] | None = None
+    memory_gb: Annotated[int, Meta(ge=1)] | None = None
+    minutes: Annotated[int, Meta(ge=1)] = 120
+    options: dict[str, str] = {}
+
+
 class Timeouts(Record, frozen=True):
     """The time limit of each stage of one cell."""
 
@@ -90,6 +107,7 @@ class Settings(Record, frozen=True):
     library: Library | None = None
     tests: Tests = Tests()
     matrix: Matrix = Matrix()
+    select: Literal["all", "pairwise"] = "all"
     include: tuple[Include, ...] = ()
     exclude: tuple[Exclude, ...] = ()
     variants: dict[str, Variant] = {}
@@ -99,6 +117,8 @@ class Settings(Record, frozen=True):
     require_gpu: bool = False
     host: Host = Host()
     docker: Docker = Docker()
+    slurm: Slurm = Slurm()
+    cache: Cache = Cache()
     timeouts: Timeouts = Timeouts()
 
 
