@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 import torch
-from setuptools import setup
-from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CUDAExtension
+from setuptools import Extension, setup
+from torch.utils.cpp_extension import (
+    CUDA_HOME,
+    BuildExtension,
+    CUDAExtension,
+    _get_cuda_arch_flags,
+    verify_ninja_availability,
+)
 
 DEFAULT_ARCHITECTURES = "8.0;9.0"
 
@@ -24,8 +33,59 @@ CXX_FLAGS = [
     # Keeps the rounding of the CPU kernels the same on every instruction set.
     "-ffp-contract=off",
 ]
-# Naming the standard stops torch from adding its own, which changes between releases.
-NVCC_FLAGS = ["-O3", "-std=c++17", "-Xcompiler=-fvisibility=hidden"]
+NVCC_FLAGS = [
+    "-O3",
+    "-std=c++17",
+    "--expt-relaxed-constexpr",
+    "-Xcompiler=-fPIC",
+    "-Xcompiler=-fvisibility=hidden",
+]
+
+NINJA_RULE = """\
+builddir = {folder}
+rule nvcc
+  command = {nvcc} --generate-dependencies-with-compile --dependency-output $out.d -c $in -o $out
+  depfile = $out.d
+  deps = gcc
+"""
+
+
+class BuildWithSharedKernels(BuildExtension):
+    """Compiles the .cu files itself. They include nothing of torch, and without torch's flags
+    their command line is the same for every torch, so a compiler cache can share the objects."""
+
+    def build_extension(self, extension: Extension) -> None:
+        kernels = [source for source in extension.sources if source.endswith(".cu")]
+        objects = compile_kernels(kernels, Path(self.build_temp, "nvcc"))
+        rest = copy.copy(extension)
+        rest.sources = [source for source in extension.sources if source not in kernels]
+        rest.extra_objects = [*objects, *extension.extra_objects]
+        rest.depends = [*objects, *extension.depends]
+        super().build_extension(rest)
+
+
+def compile_kernels(sources: list[str], folder: Path) -> list[str]:
+    """Return the object files. PYTORCH_NVCC, CC and MAX_JOBS mean what they do to torch."""
+    nvcc = shlex.split(os.environ.get("PYTORCH_NVCC", "")) or [str(Path(CUDA_HOME, "bin", "nvcc"))]
+    host_compiler = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
+    command = shlex.join([*nvcc, *host_compiler, *NVCC_FLAGS, *sorted(_get_cuda_arch_flags())])
+    objects = [str(folder / f"{Path(source).stem}.o") for source in sources]
+
+    def escaped(text: object) -> str:
+        return str(text).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    script = folder / "build.ninja"
+    script.write_text(
+        NINJA_RULE.format(folder=escaped(folder), nvcc=escaped(command))
+        + "".join(f"build {escaped(o)}: nvcc {escaped(s)}\n" for o, s in zip(objects, sources))
+    )
+    verify_ninja_availability()
+    jobs = os.environ.get("MAX_JOBS", "")
+    ninja = ["ninja", "-v", "-f", str(script), *(["-j", jobs] if jobs.isdigit() else [])]
+    if subprocess.run(ninja, check=False).returncode != 0:
+        sys.exit("fusedops: the CUDA kernels did not compile; nvcc's messages are above.")
+    return objects
 
 
 def find_cudnn() -> tuple[Path, Path]:
@@ -65,12 +125,12 @@ extension = CUDAExtension(
     library_dirs=[str(target / "lib") for target in toolkit_targets],
     # No run path: by the time this loads, torch has loaded a cuDNN of this name, and that is used.
     extra_objects=[str(cudnn_library)],
-    extra_compile_args={"cxx": CXX_FLAGS, "nvcc": NVCC_FLAGS},
+    extra_compile_args={"cxx": CXX_FLAGS, "nvcc": []},
 )
 # The ops reach Python through the dispatcher alone.
 extension.libraries.remove("torch_python")
 
 setup(
     ext_modules=[extension],
-    cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
+    cmdclass={"build_ext": BuildWithSharedKernels.with_options(no_python_abi_suffix=True)},
 )
