@@ -23,6 +23,9 @@ SUITE = Path(__file__).resolve().parent
 ROOT = SUITE.parents[1]
 KERNELS = Path("csrc", "kernels")
 CONTROL = "no bug"
+# A trial ends at its first failure, so the quick files that catch the most go first.
+FIRST = [SUITE / "test_values.py", SUITE / "test_shapes.py"]
+TEST_FILES = [str(path) for path in dict.fromkeys([*FIRST, *sorted(SUITE.glob("test_*.py"))])]
 
 
 class Workbench:
@@ -63,7 +66,7 @@ class Workbench:
         self.junit.unlink(missing_ok=True)
         tests = self._python(
             ROOT,
-            *("-m", "pytest", str(SUITE), "--exitfirst", f"--junitxml={self.junit}"),
+            *("-m", "pytest", *TEST_FILES, "--exitfirst", f"--junitxml={self.junit}"),
             *("-p", "torchmatrix_drift", "-p", "no:cacheprovider"),
             *("-m", "gpu" if self.device == "cuda" else "not gpu"),
             *("-k", "not more_than_2_to_the_31"),  # several at once would run out of memory

@@ -1,4 +1,4 @@
-"""How far a result may be from float64. docs/numerics.md explains the method."""
+"""How far a result may be from float64. docs/fusedops.md explains the method."""
 
 from __future__ import annotations
 
