@@ -14,16 +14,8 @@ namespace fusedops {
 
 #ifdef __CUDA_ARCH__
 
-// __expf and __fdividef are these instructions plus a rescaling for subnormals, which is enough
-// extra work to make a 16-bit GELU wait for arithmetic instead of memory.
-FUSEDOPS_INLINE float exponential(float x) {
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
-  return x;
-}
-FUSEDOPS_INLINE float reciprocal(float x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
+FUSEDOPS_INLINE float exponential(float x) { return __expf(x); }
+FUSEDOPS_INLINE float reciprocal(float x) { return __fdividef(1.0f, x); }
 
 #else
 

@@ -1,21 +1,47 @@
-// A thread stays in its columns, so it loads its bias once and keeps its bias gradient in
-// registers. It issues the loads of several rows before it uses any.
+// A thread owns one pack's worth of columns and walks down the rows, so it loads its bias once and
+// keeps its bias gradient in registers. It issues the loads of several rows before it uses any.
 #include "../activation_math.h"
 #include "launch.cuh"
-#include "tiling.cuh"
 
 namespace fusedops::cuda {
 namespace {
 
+constexpr int kThreads = 128;
 constexpr int kForwardLoads = 4;  // packs in flight for each thread, of each input
 constexpr int kBackwardLoads = 2;
+constexpr int kBackwardWaves = 4;
+
+// The grid is one-dimensional and runs along a row first, so that blocks that run together
+// touch neighbouring memory. A band is the blocks that span blockDim.y rows.
+struct Tiling {
+  int64_t packs;  // in a row of the output
+  int blocks_per_band;
+  dim3 block;
+
+  explicit Tiling(int64_t packs) : packs(packs) {
+    // As wide as a block can be without a warp that has no columns.
+    int columns = kThreads;
+    while (columns > kWarpSize && ceil_div(packs, kWarpSize) * kWarpSize % columns) columns /= 2;
+    while (columns / 2 >= packs) columns /= 2;
+    blocks_per_band = ceil_div(packs, columns);
+    block = dim3(columns, kThreads / columns);
+  }
+
+  __device__ int64_t column() const {
+    return int64_t{blockIdx.x % blocks_per_band} * blockDim.x + threadIdx.x;
+  }
+  // Which of the threads that share a column this is.
+  __device__ int64_t lane() const {
+    return int64_t{blockIdx.x / blocks_per_band} * blockDim.y + threadIdx.y;
+  }
+};
 
 // Rows that a thread loads at once. The odd-width kernels stay small instead.
 template <int N, bool kGated, int kLoads>
 constexpr int kRowsPerStep = N == 1 ? 1 : kLoads / (kGated ? 2 : 1);
 
 template <typename T, int N, typename Function, bool kGated>
-__global__ void __launch_bounds__(Tiling::kThreads)
+__global__ void __launch_bounds__(kThreads)
     activation_forward(const ActivationForward args, const Tiling tiling) {
   constexpr int kHalves = kGated ? 2 : 1;
   constexpr int kRows = kRowsPerStep<N, kGated, kForwardLoads>;
@@ -54,7 +80,7 @@ __global__ void __launch_bounds__(Tiling::kThreads)
 
 // `partials` is [lanes, input width], or null if there is no bias.
 template <typename T, int N, typename Function, bool kGated>
-__global__ void __launch_bounds__(Tiling::kThreads)
+__global__ void __launch_bounds__(kThreads)
     activation_backward(const ActivationBackward args, const Tiling tiling, int lanes,
                         float* partials) {
   constexpr int kHalves = kGated ? 2 : 1;
@@ -128,10 +154,14 @@ cudaError_t launch(const ActivationForward& args, Queue& queue) {
 
 template <typename T, int N, typename Function, bool kGated>
 cudaError_t launch(const ActivationBackward& args, Queue& queue) {
+  // Each lane writes a row of partial sums, which only pays if it has summed many rows.
+  constexpr int kMinRowsPerLane = 16;
   const auto kernel = activation_backward<T, N, Function, kGated>;
   const Tiling tiling(args.width / N);
-  int bands;
-  FUSEDOPS_TRY(tiling.bands_for_column_sums(kernel, args.rows, &bands));
+  int resident;
+  FUSEDOPS_TRY(resident_blocks(kernel, tiling.block, 0, &resident));
+  const int bands = std::clamp<int64_t>(kBackwardWaves * resident / tiling.blocks_per_band, 1,
+                                        ceil_div(args.rows, tiling.block.y * kMinRowsPerLane));
   const int lanes = bands * tiling.block.y;
 
   const int64_t columns = (kGated ? 2 : 1) * args.width;

@@ -1,10 +1,9 @@
-// Each thread walks a fixed set of rows and keeps float32 partial sums of the parameter gradients
-// in registers, for `sum_columns` to finish. Where a row fits on chip, the data is read only once.
+// One pass over the data yields all three gradients. The grid is persistent: a block walks a fixed
+// set of rows and leaves float32 partial sums of the parameter gradients for `sum_columns`.
 #include <cuda_pipeline_primitives.h>
 
 #include "launch.cuh"
 #include "row_reducer.cuh"
-#include "tiling.cuh"
 
 namespace fusedops::cuda {
 namespace {
@@ -14,9 +13,8 @@ constexpr int kMaxThreads = 512;  // leaves 128 registers a thread; the accumula
 constexpr int kStages = 2;
 constexpr int kStaticSharedBytes = 1024;  // room for RowReducer
 
-// Each is [count, width].
+// Each is [gridDim.x, width].
 struct Partials {
-  int count;
   float* weight;
   float* bias;  // null if there is no bias
 };
@@ -73,8 +71,9 @@ struct Terms {
 
 // Rows of whole packs that fit in shared memory, blockDim.y of them at a time.
 //
-// The accumulators leave no registers to prefetch into, so the next rows travel to a ring in shared
-// memory by cp.async meanwhile. A thread reads only the packs that it copied itself.
+// The accumulators leave no registers to prefetch into, so the next rows travel to shared memory
+// by cp.async meanwhile. A thread reads only the packs that it copied, so the ring needs no
+// barrier.
 template <typename T, bool kCentered>
 __global__ void __launch_bounds__(kMaxThreads)
     norm_backward_resident(const NormBackward args, const Partials partials) {
@@ -116,13 +115,12 @@ __global__ void __launch_bounds__(kMaxThreads)
   RowStatistics upcoming = statistics_of(row);
   for (int stage = 0; stage < kStages - 1; ++stage) prefetch(row + stage * stride, stage_at(stage));
 
-  // The whole block makes the same trips, for the barriers; rows past the end are idle.
+  // The whole block makes the same trips, for the reducer's barrier; rows past the end are idle.
   for (int turn = 0; row - threadIdx.y < args.rows; row += stride, turn = (turn + 1) % kStages) {
     const RowStatistics statistics = upcoming;
     upcoming = statistics_of(row + stride);
     prefetch(row + (kStages - 1) * stride, stage_at((turn + kStages - 1) % kStages));
     __pipeline_wait_prior(kStages - 1);
-    __syncthreads();  // for speed alone: warps that stay in step keep their accesses together
 
     const uint4* stage = stage_at(turn);
     const auto terms_at = [&](int column) {
@@ -167,93 +165,77 @@ __global__ void __launch_bounds__(kMaxThreads)
   if (kCentered && partials.bias) fold(grad_bias, partials.bias);
 }
 
-// Any other row takes two kernels. The first goes along the rows, for the two averages.
+// Any other row: it is read twice, and the partial sums grow in global memory.
 template <typename T, int N, bool kCentered>
 __global__ void __launch_bounds__(kMaxThreads)
-    norm_backward_averages(const NormBackward args, Floats<2>* averages) {
+    norm_backward_streaming(const NormBackward args, const Partials partials) {
   using P = Pack<T, N>;
   const int64_t packs = args.width / N;
+  auto* weight_sums = reinterpret_cast<Floats<N>*>(partials.weight);
+  auto* bias_sums = reinterpret_cast<Floats<N>*>(partials.bias);
   RowReducer<2> reducer;
 
   for (int64_t row = blockIdx.x; row < args.rows; row += gridDim.x) {
     const RowStatistics statistics = load_statistics<kCentered>(args, row);
+    const int64_t start = row * packs;
+    const bool first_row = row == blockIdx.x;
+    const auto terms_at = [&](int64_t column) {
+      return Terms<T, N, kCentered>(args, statistics, column, P::load(args.input, start + column),
+                                    P::load(args.grad_output, start + column));
+    };
+
     Floats<2> sums = {};
-#pragma unroll 2
+#pragma unroll 1
     for (int64_t column = threadIdx.x; column < packs; column += blockDim.x) {
-      const int64_t at = row * packs + column;
-      Terms<T, N, kCentered>(args, statistics, column, P::load(args.input, at),
-                             P::load(args.grad_output, at))
-          .add_to_row_sums(sums);
+      const int64_t at = blockIdx.x * packs + column;
+      Floats<N> grad_weight = first_row ? Floats<N>{} : weight_sums[at];
+      Floats<N> grad_bias = first_row || !bias_sums ? Floats<N>{} : bias_sums[at];
+      const auto terms = terms_at(column);
+      terms.add_to_row_sums(sums);
+      terms.add_to_column_sums(grad_weight, grad_bias);
+      weight_sums[at] = grad_weight;
+      if (bias_sums) bias_sums[at] = grad_bias;
     }
     sums = reducer.sum(sums);
-    if (threadIdx.x == 0) averages[row] = {sums[0] / args.width, sums[1] / args.width};
-  }
-}
-
-// The second goes down the columns, for all three gradients.
-template <typename T, int N, bool kCentered>
-__global__ void __launch_bounds__(Tiling::kThreads)
-    norm_backward_columns(const NormBackward args, const Tiling tiling, const Floats<2>* averages,
-                          const Partials partials) {
-  using P = Pack<T, N>;
-  const int64_t column = tiling.column(), lane = tiling.lane();
-  if (column >= tiling.packs) return;
-
-  Floats<N> grad_weight = {}, grad_bias = {};
+    const float shift = kCentered ? sums[0] / args.width : 0.0f, slope = sums[1] / args.width;
 #pragma unroll 1
-  for (int64_t row = lane; row < args.rows; row += partials.count) {
-    const int64_t at = row * tiling.packs + column;
-    const RowStatistics statistics = load_statistics<kCentered>(args, row);
-    const Floats<2> average = averages[row];
-    const Terms<T, N, kCentered> terms(args, statistics, column, P::load(args.input, at),
-                                       P::load(args.grad_output, at));
-    const Floats<N> grad_sum = load_or_zeros<T, N>(args.grad_sum, at);
-    terms.add_to_column_sums(grad_weight, grad_bias);
-    terms.grad_input(statistics.rstd, average[0], average[1], grad_sum).store(args.grad_input, at);
+    for (int64_t column = threadIdx.x; column < packs; column += blockDim.x) {
+      const auto grad_sum = load_or_zeros<T, N>(args.grad_sum, start + column);
+      terms_at(column)
+          .grad_input(statistics.rstd, shift, slope, grad_sum)
+          .store(args.grad_input, start + column);
+    }
   }
-
-  const int64_t at = lane * tiling.packs + column;
-  reinterpret_cast<Floats<N>*>(partials.weight)[at] = grad_weight;
-  if (partials.bias) reinterpret_cast<Floats<N>*>(partials.bias)[at] = grad_bias;
 }
 
-Partials allocate_partials(int count, const NormBackward& args, Queue& queue) {
-  const int64_t size = count * args.width;
+using Kernel = void (*)(NormBackward, Partials);
+
+cudaError_t launch(Kernel kernel, dim3 block, size_t shared_bytes, const NormBackward& args,
+                   Queue& queue) {
+  int blocks;
+  FUSEDOPS_TRY(resident_blocks(kernel, block, shared_bytes, &blocks));
+  blocks = std::min<int64_t>(blocks, ceil_div(args.rows, block.y));
+
+  const int64_t size = blocks * args.width;
   float* scratch = queue.scratch(args.grad_bias ? 2 * size : size);
-  return {count, scratch, args.grad_bias ? scratch + size : nullptr};
-}
-
-cudaError_t finish(const Partials& partials, const NormBackward& args, Queue& queue) {
+  const Partials partials = {scratch, args.grad_bias ? scratch + size : nullptr};
+  kernel<<<blocks, block, shared_bytes, queue.stream()>>>(args, partials);
   FUSEDOPS_TRY(cudaGetLastError());
-  const auto sum = [&](const float* partial, void* gradient) {
-    return sum_columns(partial, partials.count, args.width, args.dtype, gradient, queue);
+
+  const auto finish = [&](const float* partial, void* gradient) {
+    return sum_columns(partial, blocks, args.width, args.dtype, gradient, queue);
   };
-  FUSEDOPS_TRY(sum(partials.weight, args.grad_weight));
-  return args.grad_bias ? sum(partials.bias, args.grad_bias) : cudaSuccess;
-}
-
-template <typename T, int N, bool kCentered>
-cudaError_t launch_two_passes(const NormBackward& args, Queue& queue) {
-  const Tiling tiling(args.width / N);
-  const int threads = threads_for(tiling.packs, kPacksPerThread, kMaxThreads);
-  auto* averages = reinterpret_cast<Floats<2>*>(queue.scratch(2 * args.rows));
-  norm_backward_averages<T, N, kCentered>
-      <<<std::min<int64_t>(args.rows, INT_MAX), threads, 0, queue.stream()>>>(args, averages);
-  FUSEDOPS_TRY(cudaGetLastError());
-
-  const auto kernel = norm_backward_columns<T, N, kCentered>;
-  int bands;
-  FUSEDOPS_TRY(tiling.bands_for_column_sums(kernel, args.rows, &bands));
-  const Partials partials = allocate_partials(bands * tiling.block.y, args, queue);
-  kernel<<<bands * tiling.blocks_per_band, tiling.block, 0, queue.stream()>>>(args, tiling,
-                                                                              averages, partials);
-  return finish(partials, args, queue);
+  FUSEDOPS_TRY(finish(partials.weight, args.grad_weight));
+  return args.grad_bias ? finish(partials.bias, args.grad_bias) : cudaSuccess;
 }
 
 template <typename T, bool kCentered>
-cudaError_t launch(const NormBackward& args, Queue& queue) {
+cudaError_t choose_and_launch(const NormBackward& args, Queue& queue) {
   constexpr int N = kFullPack<T>;
-  if (args.width % N != 0) return launch_two_passes<T, 1, kCentered>(args, queue);
+  if (args.width % N != 0) {
+    const int threads = threads_for(args.width, kPacksPerThread, kMaxThreads);
+    return launch(norm_backward_streaming<T, 1, kCentered>, threads, 0, args, queue);
+  }
 
   int shared_limit;
   FUSEDOPS_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, &shared_limit));
@@ -262,21 +244,14 @@ cudaError_t launch(const NormBackward& args, Queue& queue) {
   const int64_t row_bytes = kStages * (args.grad_sum ? 3 : 2) * args.width * sizeof(T);
   const int threads = threads_for(packs, kPacksPerThread, kMaxThreads);
   if (packs > threads * kPacksPerThread || row_bytes > shared_limit) {
-    return launch_two_passes<T, N, kCentered>(args, queue);
+    return launch(norm_backward_streaming<T, N, kCentered>, threads, 0, args, queue);
   }
 
-  const auto kernel = norm_backward_resident<T, kCentered>;
+  const Kernel kernel = norm_backward_resident<T, kCentered>;
   FUSEDOPS_TRY(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
-  const dim3 block(threads, std::min<int>(kMaxThreads / threads, shared_limit / row_bytes));
-  const size_t shared_bytes = block.y * row_bytes;
-  int blocks;
-  FUSEDOPS_TRY(resident_blocks(kernel, block, shared_bytes, &blocks));
-  blocks = std::min<int64_t>(blocks, ceil_div(args.rows, block.y));
-
-  const Partials partials = allocate_partials(blocks, args, queue);
-  kernel<<<blocks, block, shared_bytes, queue.stream()>>>(args, partials);
-  return finish(partials, args, queue);
+  const int rows = std::min<int>(kMaxThreads / threads, shared_limit / row_bytes);
+  return launch(kernel, dim3(threads, rows), rows * row_bytes, args, queue);
 }
 
 }  // namespace
@@ -284,7 +259,8 @@ cudaError_t launch(const NormBackward& args, Queue& queue) {
 cudaError_t run(const NormBackward& args, Queue& queue) {
   return with_element_type(args.dtype, [&](auto element) {
     using T = decltype(element);
-    return args.centered ? launch<T, true>(args, queue) : launch<T, false>(args, queue);
+    return args.centered ? choose_and_launch<T, true>(args, queue)
+                         : choose_and_launch<T, false>(args, queue);
   });
 }
 
