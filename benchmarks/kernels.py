@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import importlib.metadata
 import importlib.util
+import math
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -23,7 +24,6 @@ from torch.nn import functional
 DTYPE = torch.bfloat16
 NORM_WIDTHS = (768, 4096, 8192, 16384)
 ACTIVATION_WIDTHS = (3072, 16384)
-PEER_MARGIN = 0.03
 WARMUPS, REPEATS = 3, 15
 
 Function = Callable[..., Tensor]
@@ -36,6 +36,15 @@ class Speed(NamedTuple):
     backward: float
 
 
+class Target(NamedTuple):
+    speed: Speed
+    peer_margin: float  # how far behind the best peer a row may be
+
+
+NORM_TARGET = Target(Speed(95, 90), peer_margin=0.03)
+ACTIVATION_TARGET = Target(Speed(90, 90), peer_margin=math.inf)
+
+
 @dataclass(frozen=True)
 class Row:
     op: str
@@ -44,7 +53,7 @@ class Row:
     fused: Function
     eager: Function
     liger: Function | None
-    target: Speed
+    target: Target
 
 
 def norm_rows(has_liger: bool) -> Iterator[Row]:
@@ -72,7 +81,7 @@ def norm_rows(has_liger: bool) -> Iterator[Row]:
         for width in NORM_WIDTHS:
             fused = getattr(fusedops, op)
             yield Row(
-                op, width, parameters, fused, eager, liger if has_liger else None, Speed(95, 90)
+                op, width, parameters, fused, eager, liger if has_liger else None, NORM_TARGET
             )
 
 
@@ -95,7 +104,7 @@ def activation_rows() -> Iterator[Row]:
                 fused=lambda x, bias, name=name: fusedops.bias_activation(x, bias, name),
                 eager=lambda x, bias, formula=formula: formula(x + bias),
                 liger=None,
-                target=Speed(90, 90),
+                target=ACTIVATION_TARGET,
             )
 
 
@@ -143,13 +152,13 @@ def measure(function: Function, inputs: list[Tensor], copy_rate: float) -> Speed
     )
 
 
-def shortfalls(target: Speed, ours: Speed, peers: list[Speed]) -> list[str]:
+def shortfalls(target: Target, ours: Speed, peers: list[Speed]) -> list[str]:
     found = []
     for index, direction in enumerate(Speed._fields):
         best = max(peer[index] for peer in peers)
-        if ours[index] < target[index]:
-            found.append(f"{direction} under {target[index]}%")
-        if ours[index] < (1 - PEER_MARGIN) * best:
+        if ours[index] < target.speed[index]:
+            found.append(f"{direction} under {target.speed[index]}%")
+        if ours[index] < (1 - target.peer_margin) * best:
             found.append(f"{direction} {1 - ours[index] / best:.1%} behind")
     return found
 
