@@ -47,7 +47,7 @@ def run(folder, *arguments, env=None):
 
 
 def start_and_hang(folder):
-    process = start_torchmatrix("run", "--backend=host", "--out=../run", cwd=folder)
+    process = start_torchmatrix("run", "--backend=host", "--out=../run", "--jobs=1", cwd=folder)
     wait_until((folder.parent / "pids").exists)
     return process, [int(pid) for pid in (folder.parent / "pids").read_text().split()]
 
@@ -109,9 +109,9 @@ def test_resume_keeps_the_finished_cells_of_the_same_source(project, tmp_path):
 
     assert run(folder, "--resume")[0].returncode == 0
     assert (tmp_path / "ran").read_text() == "011"
-    project(HANGS_ONCE + "# edited", TWO_VARIANTS)
+    project(HANGS_ONCE + "    # edited", TWO_VARIANTS)
     assert run(folder, "--resume")[0].returncode == 0
-    assert (tmp_path / "ran").read_text() == "01101"
+    assert sorted((tmp_path / "ran").read_text()) == list("00111")
 
 
 def test_two_runs_at_once_keep_apart(project):

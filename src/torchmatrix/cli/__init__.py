@@ -59,7 +59,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _dispatch(words: list[str]) -> Exit:
+def _dispatch(words: list[str]) -> int:
     """Only the chosen command is imported, which keeps the quick ones quick."""
     position = next((n for n, word in enumerate(words) if word in COMMANDS), None)
     if position is None or (position and not words[0].startswith("--config")):
@@ -70,10 +70,10 @@ def _dispatch(words: list[str]) -> Exit:
     split = words.index("--") if "--" in words else len(words)
     args = parser.parse_args(words[:split])
     if extra := tuple(words[split + 1 :]):
-        if not hasattr(args, "pytest_args"):
+        if not hasattr(args, "after_dashes"):
             parser.error(f"unrecognized arguments: {' '.join(extra)}")
-        args.pytest_args = extra
-    status: Exit = import_module(f"{__name__}.{name}").execute(args)
+        args.after_dashes = extra
+    status: int = import_module(f"{__name__}.{name}").execute(args)
     sys.stdout.flush()
     return status
 

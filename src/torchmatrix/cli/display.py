@@ -28,13 +28,13 @@ class _Lines:
 
     def say(self, message: str) -> None:
         self._last_line = time.monotonic()
-        print(inert(message), file=sys.stderr, flush=True)
+        print(inert(message) + "\n", end="", file=sys.stderr, flush=True)  # whole, among threads
 
     def stage(self, cell_id: str, name: str) -> None:
         self.say(f"{cell_id}: {name}")
 
     def detail(self, cell_id: str, text: str) -> None:
-        if time.monotonic() - self._last_line > _HEARTBEAT_SECONDS:
+        if text and time.monotonic() - self._last_line > _HEARTBEAT_SECONDS:
             self.say(f"{cell_id}:   {text}")
 
     def finished(self, record: CellRecord) -> None:
@@ -90,4 +90,5 @@ def _summary(record: CellRecord) -> str:
         f"{stage.name} {stage.seconds:.0f} s" + (f" ({stage.note})" if stage.note else "")
         for stage in record.stages
     )
-    return f"{record.id}: {record.status}; {times}"
+    status = "built" if record.status == "not-run" else record.status  # for a bundle
+    return f"{record.id}: {status}; {times}".removesuffix("; ")

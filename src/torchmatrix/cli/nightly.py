@@ -11,8 +11,9 @@ from rich.console import Console
 
 from torchmatrix.cli import options
 from torchmatrix.cli.display import show_progress
-from torchmatrix.history.folder import open_history
+from torchmatrix.history.folder import open_history, stored_baseline
 from torchmatrix.model.errors import Exit, UnavailableError, UsageError
+from torchmatrix.pipeline.bisecting import explain
 from torchmatrix.pipeline.matrix import run_matrix
 from torchmatrix.pipeline.nightly import BASELINE_NAME, conclude_night, update_tracking_issue
 from torchmatrix.pipeline.options import RunOptions
@@ -22,30 +23,45 @@ from torchmatrix.report import print_terminal
 from torchmatrix.system import interrupt
 from torchmatrix.system.run_folder import PAGE_FILE
 
+_EXPLAIN_MINUTES = 60
+
 _say = partial(print, file=sys.stderr)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser, profile="nightly")
     options.add_backend(parser)
+    options.add_scheduling(parser)
+    parser.add_argument(
+        "--explain",
+        type=options.amount,
+        default=_EXPLAIN_MINUTES,
+        metavar="MINUTES",
+        help=f"bisect the new findings for this long, or 0; default: {_EXPLAIN_MINUTES}",
+    )
     parser.add_argument(
         "--history", type=Path, metavar="DIR", help="kept between nights; default: reports/history"
     )
-    parser.add_argument("--out", type=Path, metavar="RUN", help="default: reports/<run id>")
+    folder = parser.add_mutually_exclusive_group()
+    folder.add_argument("--out", type=Path, metavar="RUN", help="default: reports/<run id>")
+    folder.add_argument("--run", type=Path, metavar="RUN", help="take this run as tonight's")
 
 
 def execute(args: argparse.Namespace) -> Exit:
     config = options.config_for_running(args)
     history_folder = (args.history or config.folder / "reports" / "history").resolve()
-    if args.out and args.out.resolve().is_relative_to(history_folder):
-        raise UsageError(f"--out is inside the history, {history_folder}. Choose another folder.")
+    if (given := args.out or args.run) and given.resolve().is_relative_to(history_folder):
+        raise UsageError(f"{given} is inside the history, {history_folder}. Choose another folder.")
     # Connected first, so that a bad setting is found before hours of work and not after them.
     has_github = all(os.environ.get(name) for name in ("GITHUB_TOKEN", "GITHUB_REPOSITORY"))
     github = GitHub(os.environ, tracking.PERMISSION, _say) if has_github else None
 
+    chosen = RunOptions(backend=args.backend, out=args.out, jobs=args.jobs, slurm=args.slurm)
     with open_history(history_folder) as history, interrupt.deferred():
         with show_progress() as progress:
-            folder = run_matrix(config, RunOptions(backend=args.backend, out=args.out), progress)
+            folder = args.run or run_matrix(config, chosen, progress)
+            if args.explain:
+                explain(config, folder, stored_baseline(history_folder), args.explain, progress)
         night = conclude_night(folder, history_folder, history)
     print_terminal(night.verdict, night.run, Console(), BASELINE_NAME)
     _say(f"\nReport: {folder / PAGE_FILE}\nHistory and compatibility table: {history_folder}")

@@ -1,35 +1,70 @@
 """`torchmatrix plan`"""
 
 import argparse
+import json
 import os
+from pathlib import Path
 
 from torchmatrix.cli import options
 from torchmatrix.config import load_config
-from torchmatrix.model.axes import cell_id
-from torchmatrix.model.errors import Exit
+from torchmatrix.model.axes import cell_id, environment_id
+from torchmatrix.model.errors import Exit, UsageError
 from torchmatrix.model.plan import Cell, Plan
 from torchmatrix.model.secrets import redactor
 from torchmatrix.pipeline.planning import plan_cells
-from torchmatrix.system.files import to_json
+from torchmatrix.plan import natural_count, split
+from torchmatrix.system.files import to_json, write_atomically
+
+_MOST_GITHUB_JOBS = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
     options.add_selection(parser)
-    parser.add_argument("--format", choices=("terminal", "json"), default="terminal")
+    parser.add_argument(
+        "--format",
+        choices=("terminal", "json", "github"),
+        default="terminal",
+        help="github: a job matrix of shards",
+    )
+    parser.add_argument(
+        "--max-shards", type=options.count, metavar="N", help=f"default: {_MOST_GITHUB_JOBS}"
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="also write it, for `run --plan`")
 
 
 def execute(args: argparse.Namespace) -> Exit:
+    if args.max_shards and args.format != "github":
+        raise UsageError("--max-shards belongs to --format github.")
     config = load_config(args.config, args.profile)
     plan = plan_cells(config, args.where, args.cell)
-    text = to_json(plan) if args.format == "json" else _listing(plan)
-    print(redactor({**os.environ, **config.variables})(text), end="")
+    redact = redactor({**os.environ, **config.variables})
+    if args.out:
+        if args.out.is_dir():
+            raise UsageError(f"--out: {args.out} is a folder. Name a file.")
+        write_atomically(args.out, redact(to_json(plan)))
+    if args.format == "github":
+        print(_job_matrix(plan, min(args.max_shards or _MOST_GITHUB_JOBS, _MOST_GITHUB_JOBS)))
+    else:
+        print(redact(to_json(plan) if args.format == "json" else _listing(plan)), end="")
     return Exit.OK
 
 
+def _job_matrix(plan: Plan, most: int) -> str:
+    """On one line, as a step's output must be."""
+    count = min(natural_count(plan), most)
+    jobs = []
+    for number, shard in enumerate(split(plan, count), 1):
+        first, *rest = shard.cells
+        name = (environment_id(first.axes) or first.id) + (f" and {len(rest)} more" if rest else "")
+        jobs.append({"shard": f"{number}/{count}", "number": number, "name": name})
+    return json.dumps({"include": jobs})
+
+
 def _listing(plan: Plan) -> str:
-    width = max(len(cell.id) for cell in plan.cells)
-    lines = [f"Cells ({len(plan.cells)}):"]
+    width, count = max(len(cell.id) for cell in plan.cells), len(plan.cells)
+    thinned = f"; pairwise spares {plan.spared} more" if plan.spared else ""
+    lines = [f"Cells ({count}{thinned}):"]
     lines += [f"  {cell.id:{width}}  {_remark(cell)}".rstrip() for cell in plan.cells]
     if plan.excluded:
         lines.append(f"\nLeft out ({len(plan.excluded)}):")

@@ -1,32 +1,57 @@
 """`torchmatrix run`"""
 
 import argparse
+import sys
 from pathlib import Path
 
 from torchmatrix.cli import options
 from torchmatrix.cli.display import show_progress, show_verdict
 from torchmatrix.model.errors import Exit, UsageError
+from torchmatrix.pipeline import stored
+from torchmatrix.pipeline.bisecting import explain
 from torchmatrix.pipeline.judging import judge_folder
 from torchmatrix.pipeline.matrix import run_matrix
-from torchmatrix.pipeline.options import RunOptions
+from torchmatrix.pipeline.options import Choice, RunOptions
 from torchmatrix.pipeline.reporting import write_reports
-from torchmatrix.results import load_results
+from torchmatrix.pipeline.run_folders import earlier_run
 from torchmatrix.system import interrupt
+
+_EXPLAIN_MINUTES = 30
+_CONFLICTS = {
+    ("fail_fast", "baseline_ref"): "what blocks is known only after the reruns. Use --baseline",
+    ("last_failed", "resume"): "one reruns the finished cells, and the other keeps them",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "torchmatrix run [OPTIONS] [-- PYTEST ARGS]"
-    parser.set_defaults(pytest_args=())
-    options.add_config(parser)
+    parser.set_defaults(after_dashes=())
+    options.add_config(parser, profile=None)
     options.add_selection(parser)
     parser.add_argument(
         "--test", action="append", default=[], metavar="ID", help="only this test; may be repeated"
     )
+    source = parser.add_mutually_exclusive_group()
+    options.add_plan_file(parser, source)
+    source.add_argument("--bundle", type=Path, help="test what `torchmatrix build` has built")
+    source.add_argument(
+        "--last-failed", action="store_true", help="only what failed in --out or the latest run"
+    )
     options.add_backend(parser)
+    options.add_scheduling(parser)
+    parser.add_argument("--fail-fast", action="store_true", help="stop once something blocks")
     baseline = parser.add_mutually_exclusive_group()
     baseline.add_argument("--baseline", type=Path, metavar="RUN", help="results to compare with")
     baseline.add_argument(
         "--baseline-ref", metavar="REF", help="rerun what fails at the merge base with REF"
+    )
+    parser.add_argument(
+        "--explain",
+        nargs="?",
+        const=_EXPLAIN_MINUTES,
+        type=options.amount,
+        metavar="MINUTES",
+        help=f"bisect the new findings for this long; default: {_EXPLAIN_MINUTES}",
     )
     parser.add_argument("--out", type=Path, metavar="RUN", help="default: reports/<run id>")
     parser.add_argument(
@@ -35,31 +60,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> Exit:
-    config = options.config_for_running(args)
-    baseline = _checked_baseline(args.baseline, args.out) if args.baseline else None
+    _refuse_conflicts(args)
+    choice = _stored_choice(args)
+    if args.last_failed and choice and not choice.plan.cells:
+        print("Nothing failed in the last run, so nothing is run again.", file=sys.stderr)
+        return Exit.OK
+    config = options.config_for_running(args, choice.plan if choice else None)
     chosen = RunOptions(
         backend=args.backend,
+        stored=choice,
         where=args.where,
         cells=tuple(args.cell),
+        shard=args.shard,
         tests=tuple(args.test),
-        pytest_args=args.pytest_args,
+        pytest_args=args.after_dashes,
         out=args.out,
         resume=args.resume,
+        baseline=options.checked_baseline(args.baseline, args.out),
         baseline_ref=args.baseline_ref,
+        jobs=args.jobs,
+        fail_fast=args.fail_fast,
+        slurm=args.slurm,
     )
     # Until the reports are written: a supervisor often sends a second signal.
     with interrupt.deferred():
         with show_progress() as progress:
             folder = run_matrix(config, chosen, progress)
-        verdict, run = judge_folder(folder, baseline)
+            if (record := earlier_run(folder)) and not record.plan.cells:
+                progress.say("This shard has no cell. Its run folder can be merged like any other.")
+                return Exit.OK
+            if args.explain:
+                explain(config, folder, chosen.baseline, args.explain, progress)
+        verdict, run = judge_folder(folder, chosen.baseline)
         write_reports(folder, verdict, run, args.baseline_ref)
     show_verdict(verdict, run, folder)
     return verdict.exit_status
 
 
-def _checked_baseline(baseline: Path, out: Path | None) -> Path:
-    """Read it before any cell runs, and before `reports/latest` moves on."""
-    load_results(baseline)
-    if out and baseline.resolve().is_relative_to(out.resolve()):
-        raise UsageError(f"The run would overwrite its baseline, {baseline}. Choose another --out.")
-    return baseline.resolve()
+def _refuse_conflicts(args: argparse.Namespace) -> None:
+    for names, reason in _CONFLICTS.items():
+        if all(getattr(args, name) for name in names):
+            one, other = (f"--{name.replace('_', '-')}" for name in names)
+            raise UsageError(f"{one} does not go with {other}: {reason}.")
+    if args.explain and args.backend == "host":
+        raise UsageError("--explain installs other releases, which the host backend never does.")
+
+
+def _stored_choice(args: argparse.Namespace) -> Choice | None:
+    if args.last_failed:
+        return stored.from_failures(args.out or args.config.parent / "reports/latest")
+    if args.bundle:
+        if args.out and args.out.resolve() == args.bundle.resolve():
+            raise UsageError("The run would overwrite its bundle. Choose another --out.")
+        return stored.from_bundle(args.bundle)
+    return stored.from_plan_file(args.plan) if args.plan else None

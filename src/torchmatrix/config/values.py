@@ -65,13 +65,25 @@ def _check_conditions(config: Config, variants: Collection[str]) -> None:
 def _check_tests(config: Config) -> None:
     if not config.tests.paths:
         raise UsageError(f"{config.locate('tests.paths')}: name at least one file or folder.")
-    for requirement in config.tests.requires:
+    with _at(config, "tests.requires"):
+        _check_requirements(config.tests.requires)
+    with _at(config, "tests.env"):
+        _check_variables(config.tests.env)
+    for name, suite in config.suites.items():
+        with _at(config, f"suites.{name}"):
+            _check_name(name)
+            _check_variables(suite.env)
+            if suite.command and suite.paths:
+                raise UsageError("'paths' is for pytest, which 'command' replaces. Keep one.")
+
+
+def _check_requirements(requirements: Collection[str]) -> None:
+    for requirement in requirements:
         try:
             Requirement(requirement)
         except InvalidRequirement:
             raise UsageError(
-                f"{config.locate('tests.requires')}: '{requirement}' is not a requirement "
-                "such as 'expecttest' or 'einops>=0.8'."
+                f"'{requirement}' is not a requirement such as 'expecttest' or 'einops>=0.8'."
             ) from None
 
 
@@ -79,6 +91,8 @@ def _checked_library(config: Config, library: Library) -> Library:
     with _at(config, "library.import"):
         if library.module and not all(part.isidentifier() for part in library.module.split(".")):
             raise UsageError(f"'{library.module}' is not a module name. Write it as in `import`.")
+    with _at(config, "library.requires"):
+        _check_requirements(library.requires)
     with _at(config, "library.env"):
         _check_variables(library.env)
     with _at(config, "library.archs"):
@@ -110,7 +124,7 @@ def _checked_axes(config: Config, table: _Table, key: str) -> _Table:
     axes = {}
     for axis in TYPED_AXES:
         with _at(config, f"{key}.{axis}"):
-            values = (_axis_value(config, axis, typed) for typed in getattr(table, axis))
+            values = (axis_value(axis, typed, config.variants) for typed in getattr(table, axis))
             axes[axis] = tuple(dict.fromkeys(values))
     with _at(config, key):
         if (count := math.prod(len(values) or 1 for values in axes.values())) > MAX_COMBINATIONS:
@@ -121,10 +135,10 @@ def _checked_axes(config: Config, table: _Table, key: str) -> _Table:
     return replace(table, **axes)
 
 
-def _axis_value(config: Config, axis: str, typed: str) -> str:
+def axis_value(axis: str, typed: str, variants: Collection[str] = ()) -> str:
     value = normalise(axis, typed)
     if axis == "variant":
-        _check_variant(value, config.variants)
+        _check_variant(value, variants)
         return value
     words = _WORDS.get(axis, ())
     if value in words:
@@ -153,7 +167,8 @@ def _check_variant(name: str, variants: Collection[str]) -> None:
 def _check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         raise UsageError(
-            f"'{name}' becomes part of a folder name: use up to 64 letters, digits, '_', '.', '-'."
+            f"'{name}' becomes part of an id or a folder name: "
+            "use up to 64 letters, digits, '_', '.', '-'."
         )
 
 

@@ -2,5 +2,6 @@
 
 from torchmatrix.environment.backends import Backends, choose_backend
 from torchmatrix.environment.disk import describe_disk_need
+from torchmatrix.environment.provider import Provider
 
-__all__ = ["Backends", "choose_backend", "describe_disk_need"]
+__all__ = ["Backends", "Provider", "choose_backend", "describe_disk_need"]

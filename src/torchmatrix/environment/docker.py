@@ -5,10 +5,10 @@ import shutil
 from functools import partial
 
 from torchmatrix.environment.engine import Engine, engine_errors
-from torchmatrix.environment.images import build_image
+from torchmatrix.environment.images import REPOSITORY, build_image
 from torchmatrix.environment.layers import PYTHON, layers_of
-from torchmatrix.environment.packages import pin_packages
-from torchmatrix.model.axes import cell_id
+from torchmatrix.environment.packages import pin_packages, why_installed
+from torchmatrix.model.axes import environment_id
 from torchmatrix.model.config import Config
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.errors import UnavailableError
@@ -17,26 +17,25 @@ from torchmatrix.system import cache
 from torchmatrix.system.log import StageLog
 from torchmatrix.system.network import ca_bundle, proxy_variables
 
-REPOSITORY = "torchmatrix"
-
 _PASSED_TO_TESTS = ("CI", "CUDA_VISIBLE_DEVICES")
 
 
 def image_name(cell: Cell) -> str:
     """The newest image of this combination goes by this name. Variants share it."""
-    return f"{REPOSITORY}:{cell_id({k: v for k, v in cell.axes.items() if k != 'variant'})}"
+    return f"{REPOSITORY}:{environment_id(cell.axes)}"
 
 
 def prepare_docker(engine: Engine, config: Config, cell: Cell, log: StageLog) -> Environment:
     if cell.image:
         image, note = engine.obtain_image(cell.image, log), f"prebuilt image {cell.image}"
     else:
-        layers = layers_of(cell, pin_packages(config, cell))
-        tag, built = build_image(engine, config.docker.base_image, layers, log)
+        pins, base = pin_packages(config, cell), config.docker.base_image
+        tag, built = build_image(engine, base, layers_of(cell, pins), log)
+        why = why_installed(config, cell, pins, base_image=engine.obtain_image(base, log).id)
         image = engine.obtain_image(tag, log)
         with engine_errors("Docker could not name the image"):
             image.tag(*image_name(cell).split(":"))
-        note = f"built layers: {', '.join(built)}" if built else "reused: the same image"
+        note = f"built layers {', '.join(built)}: {why}" if built else "reused: the same image"
     own = dict(entry.split("=", 1) for entry in image.attrs["Config"].get("Env") or ())
     variables = own | _caller_variables(log)
     launch = partial(engine.launch, str(image.id))
@@ -50,6 +49,7 @@ def prepare_docker(engine: Engine, config: Config, cell: Cell, log: StageLog) ->
         backend="docker",
         python=python,
         launch=launch,
+        enter=partial(engine.enter, str(image.id)),
         variables=variables,
         test_variables={name: os.environ[name] for name in _PASSED_TO_TESTS if name in os.environ},
         key=cache.digest(image.id),

@@ -1,8 +1,12 @@
 """Talks to a Docker engine through the SDK, which is imported only when it is used."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchmatrix.model.environment import Command, Ending, Tick
@@ -34,7 +38,10 @@ class Engine:
         self.version: str = info["ServerVersion"]
         self.storage: str = info["DockerRootDir"]
         # A rootless engine maps the container's root to the calling user.
-        self._rootless = "name=rootless" in (info.get("SecurityOptions") or ())
+        rootless = "name=rootless" in (info.get("SecurityOptions") or ())
+        self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        self._groups = [] if rootless else [str(group) for group in os.getgroups()]
+        self.runtimes: list[str] = sorted(info.get("Runtimes") or ())
         self._offers_gpus = True
 
     def find_image(self, name: str) -> "Image | None":
@@ -52,6 +59,32 @@ class Engine:
         with engine_errors(f"The image {name} is not here and could not be pulled"):
             return interrupt.wait_for(pull, log.remaining, None)
 
+    def remove_image(self, tags: Iterable[str]) -> None:
+        with engine_errors("Docker could not remove an image"):
+            for tag in tags:
+                if self.client.containers.list(all=True, filters={"ancestor": tag}):
+                    raise UnavailableError(f"A container uses {tag}.")
+                self.client.images.remove(tag)
+
+    def enter(self, image: str, command: Command) -> int:
+        """Run a command on the user's terminal. The `docker` program does that; the SDK can't."""
+        if not shutil.which("docker"):
+            raise UnavailableError("Entering a container takes the `docker` program. Install it.")
+        # Through a file, since anyone on the machine can read a command line.
+        exports = command.writes[0] / "exports"
+        lines = (f"export {name}={shlex.quote(value)}" for name, value in command.variables.items())
+        exports.write_text("\n".join(lines), encoding="utf-8")
+        argv = ["docker", "run", "--rm", "--interactive", "--init", "--network=host"]
+        argv += [f"--user={self._user}", f"--workdir={command.cwd}", f"--label={LABEL}=cell"]
+        argv += [f"--shm-size={_shared_memory()}", "--entrypoint=/bin/sh"]
+        argv += [f"--group-add={group}" for group in self._groups]
+        argv += ["--tty"] if os.isatty(0) and os.isatty(1) else []
+        argv += ["--gpus=all"] if self._offers_gpus and machine.gpus() else []
+        for path, read_only in _mounts(command).items():
+            argv.append(f'--mount=type=bind,"src={path}","dst={path}",readonly={read_only}')
+        script = '. "$0" && exec "$@"'
+        return subprocess.call([*argv, image, "-c", script, exports, *command.argv])
+
     def launch(self, image: str, command: Command, tick: Tick | None = None) -> Ending:
         from docker.errors import APIError
 
@@ -68,31 +101,37 @@ class Engine:
             return self._run(image, command, tick)
 
     def _run(self, image: str, command: Command, tick: Tick | None) -> Ending:
-        from docker.errors import APIError
-
         api = self.client.api
         container = api.create_container(
             image,
             entrypoint=with_lifeline(command),
             environment=command.variables,
             working_dir=str(command.cwd),
-            user="0:0" if self._rootless else f"{os.getuid()}:{os.getgid()}",
+            user=self._user,
             stdin_open=True,
             labels={LABEL: "cell"},
             host_config=self._host_config(command),
             use_config_proxy=False,
         )["Id"]
-        try:
-            with self._lifeline(container), self._awaiting_removal(container) as removal:
-                api.start(container)
-                exited = interrupt.in_background(lambda: removal.json()["StatusCode"])
+        with ExitStack() as cleanup:
+            cleanup.callback(self._remove, container)
+            cleanup.enter_context(self._lifeline(container))
+            removal = cleanup.enter_context(self._awaiting_removal(container))
+            # Before that response is closed, which would wait for the container to end.
+            cleanup.callback(self._remove, container)
+            api.start(container)
+            exited = interrupt.in_background(lambda: removal.json()["StatusCode"])
+            try:
                 status = interrupt.wait_for(exited, command.timeout, tick)
-        except TimeoutError:
-            return Ending(-1, timed_out=True)
-        finally:
-            with suppress(APIError):  # it removes itself when it ends
-                api.remove_container(container, force=True, v=True)
+            except TimeoutError:
+                return Ending(-1, timed_out=True)
         return Ending(128 - status if 128 < status < 160 else status)
+
+    def _remove(self, container: str) -> None:
+        from docker.errors import APIError
+
+        with suppress(APIError):  # it removes itself when it ends
+            self.client.api.remove_container(container, force=True, v=True)
 
     @contextmanager
     def _lifeline(self, container: str) -> Iterator[None]:
@@ -112,21 +151,35 @@ class Engine:
     def _host_config(self, command: Command) -> Any:
         from docker.types import DeviceRequest, LogConfig, Mount
 
-        read_only = dict.fromkeys(command.reads, True) | dict.fromkeys(command.writes, False)
         gpus = DeviceRequest(count=-1, capabilities=[["gpu"]])
         return self.client.api.create_host_config(
             mounts=[
                 Mount(str(path), str(path), type="bind", read_only=flag)
-                for path, flag in read_only.items()
+                for path, flag in _mounts(command).items()
             ],
             device_requests=[gpus] if self._offers_gpus else None,
-            group_add=[] if self._rootless else [str(group) for group in os.getgroups()],
+            group_add=self._groups,
             init=True,
             auto_remove=True,
-            shm_size=machine.memory() // 2,  # as on the host; 64 MiB would starve data loaders
+            shm_size=_shared_memory(),
             network_mode="host",
             log_config=LogConfig(type=LogConfig.types.NONE),
         )
+
+
+def engine_if_any() -> Engine | None:
+    with suppress(UnavailableError):
+        return Engine()
+    return None
+
+
+def _mounts(command: Command) -> dict[Path, bool]:
+    """Whether each path is read-only."""
+    return dict.fromkeys(command.reads, True) | dict.fromkeys(command.writes, False)
+
+
+def _shared_memory() -> int:
+    return machine.memory() // 2  # as on the host; Docker's 64 MiB would starve data loaders
 
 
 @contextmanager

@@ -28,6 +28,7 @@ def prepare_host(config: Config, setup: str | None, log: StageLog) -> Environmen
         backend="host",
         python=str(python),
         launch=process.launch,
+        enter=process.enter,
         variables=variables,
         note=f"using {python}",
     )

@@ -9,11 +9,27 @@ from pathlib import Path
 from torchmatrix.environment.engine import Engine, engine_errors
 from torchmatrix.environment.layers import Layer
 from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.record import Record
 from torchmatrix.system import cache, interrupt
 from torchmatrix.system.log import StageLog
 
+REPOSITORY = "torchmatrix"
+
 _LAYER_REPOSITORY = "torchmatrix-layer"
 _TAR = ("tar", "--create", "--owner=0", "--group=0", "--mode=a+rX", ".")
+
+
+class StoredLayer(Record, frozen=True):
+    name: str
+    title: str
+    tags: tuple[str, ...]
+    stack: tuple[str, ...]
+    """The ids of its file systems, from the base up."""
+    size: int
+    """What it adds to the layer below."""
+
+    def carries(self, other: "StoredLayer") -> bool:
+        return other.stack[: len(self.stack)] == self.stack != other.stack
 
 
 def recipe() -> Path:
@@ -33,12 +49,36 @@ def build_image(
     for layer in (None, *layers):
         key = cache.digest(key, layer and layer.contents)
         tag = f"{_LAYER_REPOSITORY}:{key}"
-        with cache.locked(f"image-{key}"):
+        with cache.claimed(f"image-{key}", log):
             if not engine.find_image(tag):
                 _build(engine, {"BASE": base_id, "PARENT": parent}, layer, tag, log)
                 built += [layer.title] if layer else []
         parent = tag
     return parent, built
+
+
+def stored_layers(engine: Engine) -> list[StoredLayer]:
+    with engine_errors("Docker could not list its images"):
+        images = engine.client.images.list(_LAYER_REPOSITORY)
+    sizes = {tuple(image.attrs["RootFS"]["Layers"]): image.attrs["Size"] for image in images}
+    layers = []
+    for image in images:
+        stack = tuple(image.attrs["RootFS"]["Layers"])
+        tags = [tag.partition(":")[::2] for tag in image.tags]
+        key = next(tag for repository, tag in tags if repository == _LAYER_REPOSITORY)
+        names = [tag for repository, tag in tags if repository == REPOSITORY]
+        ours = [":".join(tag) for tag in tags if tag[0] in (REPOSITORY, _LAYER_REPOSITORY)]
+        # The lowest adds only settings to the user's base image, which is not ours to count.
+        size = sizes[stack] - sizes.get(stack[:-1], sizes[stack])
+        title = ", ".join(names) or "a layer that images share"
+        layers.append(StoredLayer(f"image-{key}", title, tuple(ours), stack, size))
+    return layers
+
+
+def remove_layer(engine: Engine, layer: StoredLayer) -> None:
+    if any(map(layer.carries, stored_layers(engine))):  # Docker would drop only its name
+        raise UnavailableError("Another image stands on this layer.")
+    engine.remove_image(layer.tags)
 
 
 def _build(

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from torchmatrix.environment import toolchain
-from torchmatrix.environment.conda import install_conda
 from torchmatrix.environment.packages import install_packages
 from torchmatrix.model.plan import Cell
 from torchmatrix.model.record import Record
 from torchmatrix.system import uv
+from torchmatrix.system.conda import install_conda
 from torchmatrix.system.log import StageLog
 
 PREFIX = Path("/opt/torchmatrix")

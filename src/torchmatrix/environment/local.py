@@ -1,5 +1,6 @@
 """The `local` backend: a virtual environment and a toolkit in the cache."""
 
+import functools
 import os
 import re
 import shutil
@@ -8,13 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from torchmatrix.environment import toolchain
-from torchmatrix.environment.conda import install_conda, installed_in
-from torchmatrix.environment.packages import install_packages, pin_packages
-from torchmatrix.model.axes import Axes, numbers
+from torchmatrix.environment.packages import install_packages, pin_packages, why_installed
+from torchmatrix.model.axes import Axes, cell_id, numbers
 from torchmatrix.model.config import Config
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.plan import Cell
 from torchmatrix.system import cache, process, uv
+from torchmatrix.system.conda import install_conda, installed_in
 from torchmatrix.system.log import StageLog
 from torchmatrix.system.machine import output_of
 
@@ -37,7 +38,7 @@ def prepare_local(config: Config, cell: Cell, log: StageLog) -> Environment:
     made: list[str] = []
 
     def entry(kind: str, title: str, key: object, make: Callable[[Path], None]) -> Path:
-        path, is_new = cache.entry(kind, cache.digest(key), make)
+        path, is_new = cache.entry(kind, cache.digest(key), title, log, make)
         made.extend([title] if is_new else [])
         return path
 
@@ -46,19 +47,17 @@ def prepare_local(config: Config, cell: Cell, log: StageLog) -> Environment:
     first_on_path: list[Path] = []
     contents: list[object] = []
 
-    python, gcc = _host_python(cell.axes["python"]), _host_gcc(cell.axes)
+    python, gcc = _host_python(cell.axes["python"]), host_gcc(cell.axes)
     if not (python and gcc):
         tools = toolchain.tools_specs(cell.axes)
-        prefix = entry(
-            "toolchains", "Python and gcc", tools, lambda to: install_conda(tools, to, log)
-        )
+        title = " and ".join(tools[:2]).replace("=", " ")
+        prefix = entry("toolchains", title, tools, lambda to: install_conda(tools, to, log))
         python, gcc = str(prefix / "bin/python"), str(installed_in(prefix))
         first_on_path.append(prefix / "bin")
 
     if specs := toolchain.toolkit_specs(cell.axes):
-        prefix = entry(
-            "toolchains", "nvcc", specs, lambda to: toolchain.install_toolkit(specs, to, log)
-        )
+        install = functools.partial(toolchain.install_toolkit, specs, log=log)
+        prefix = entry("toolchains", f"nvcc {cell.axes['cuda']}", specs, install)
         variables["CUDA_HOME"] = str(prefix / toolchain.CUDA_HOME)
         first_on_path.append(prefix / toolchain.CUDA_HOME / "bin")
         contents.append(installed_in(prefix))
@@ -68,7 +67,11 @@ def prepare_local(config: Config, cell: Cell, log: StageLog) -> Environment:
         log.run_tool("creating the environment", argv, uv.variables())
         install_packages(pins, cell.index, log, f"--python={venv}/bin/python")
 
-    venv = entry("environments", "wheels", (python, pins, cell.index), make_venv)
+    wheels = cell_id({k: v for k, v in cell.axes.items() if k in ("torch", "cudnn", "python")})
+    venv = entry("environments", wheels, (python, pins, cell.index), make_venv)
+    # As they are now: someone in `torchmatrix shell` may have installed more.
+    contents.append(sorted(path.name for path in venv.glob("lib/*/site-packages/*.dist-info")))
+    why = why_installed(config, cell, pins, Python=python)
     path = [venv / "bin", *first_on_path, os.environ.get("PATH", os.defpath)]
     variables |= {"PATH": os.pathsep.join(map(str, path)), "PYTHONNOUSERSITE": "1"}
     if drivers := _driver_folders():
@@ -77,13 +80,15 @@ def prepare_local(config: Config, cell: Cell, log: StageLog) -> Environment:
         backend="local",
         python=str(venv / "bin/python"),
         launch=process.launch,
+        enter=process.enter,
         variables=variables,
         test_variables={k: v for k, v in os.environ.items() if not _LEAKING.fullmatch(k)},
         key=cache.digest(venv.name, gcc, contents),
-        note=f"installed {', '.join(made)}" if made else "reused: the same packages",
+        note=f"installed {', '.join(made)}: {why}" if made else "reused: the same packages",
     )
 
 
+@functools.cache
 def _host_python(version: str) -> str | None:
     """Find that Python, if the host has it with the headers that an extension needs."""
     for candidate in filter(None, (sys.executable, shutil.which(f"python{version}"))):
@@ -93,7 +98,7 @@ def _host_python(version: str) -> str | None:
     return None
 
 
-def _host_gcc(axes: Axes) -> str | None:
+def host_gcc(axes: Axes) -> str | None:
     """Return the host compiler's version, if it suits this cell."""
     versions = {output_of(name, "-dumpfullversion") for name in ("gcc", "g++", "c++")}
     if len(versions) != 1 or not numbers(version := versions.pop()):

@@ -3,14 +3,13 @@
 import os
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
-from torchmatrix.model.axes import numbers
+from torchmatrix.model.axes import environment_id, numbers
 from torchmatrix.model.config import Config
 from torchmatrix.model.plan import Cell
 from torchmatrix.system import cache, uv
+from torchmatrix.system.changes import why_made
 from torchmatrix.system.log import StageLog
+from torchmatrix.system.manifest import requirement_name
 from torchmatrix.system.network import user_indexes
 from torchmatrix.system.project import read_packaging
 
@@ -34,6 +33,12 @@ def pin_packages(config: Config, cell: Cell) -> uv.Pins:
     return pins
 
 
+def why_installed(config: Config, cell: Cell, pins: uv.Pins, **others: object) -> str:
+    """Say what is different from the last time that this project had this cell on this backend."""
+    subject = (str(config.folder), environment_id(cell.axes), sorted(others))
+    return why_made(subject, pins | {name: str(value) for name, value in others.items()})
+
+
 def install_packages(pins: uv.Pins, index: str | None, log: StageLog, *where: str | Path) -> None:
     """Install exactly these wheels. `where` holds uv's options for the destination."""
     requirements = log.scratch / "requirements.txt"
@@ -46,15 +51,8 @@ def _requirements(config: Config, cell: Cell) -> set[str]:
     old = numbers(cell.axes["torch"]) < _FIRST_TORCH_FOR_NUMPY_2
     wanted = {"pytest>=7", "numpy<2" if old else "numpy", "setuptools", "wheel", "ninja"}
     wanted |= set(config.tests.requires)
-    if library := config.library_folder:
-        wanted |= set(read_packaging(library).requires)
+    if config.library and config.library_folder:
+        wanted |= {*config.library.requires, *read_packaging(config.library_folder).requires}
+    # The cell chooses torch, whatever the project asks for.
     torch = f"torch==={cell.torch_build or cell.axes['torch']}"
-    return {torch, *(line for line in wanted if not _names_torch(line))}
-
-
-def _names_torch(line: str) -> bool:
-    """The cell chooses torch, whatever the project asks for."""
-    try:
-        return canonicalize_name(Requirement(line).name) == "torch"
-    except InvalidRequirement:
-        return False  # uv explains it
+    return {torch, *(line for line in wanted if requirement_name(line) != "torch")}

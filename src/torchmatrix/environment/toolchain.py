@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from torchmatrix.environment.conda import install_conda
 from torchmatrix.model.axes import Axes
+from torchmatrix.system.conda import install_conda
 from torchmatrix.system.log import StageLog
 from torchmatrix.system.toolkits import toolkit
 

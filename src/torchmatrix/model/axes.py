@@ -73,3 +73,8 @@ def cell_id(axes: Mapping[str, str], name: str | None = None) -> str:
     variant = axes.get("variant")
     extras = (axes.get("gpu"), None if variant == DEFAULT_VARIANT else variant, name)
     return "-".join([*parts, *filter(None, extras)])
+
+
+def environment_id(axes: Mapping[str, str]) -> str:
+    """Name what cells share if they differ only in variant."""
+    return cell_id({axis: value for axis, value in axes.items() if axis != "variant"})

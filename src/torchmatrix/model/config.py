@@ -24,11 +24,32 @@ class Library(Record, frozen=True):
     path: str = "."
     module: str | None = field(name="import", default=None)
     archs: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
     env: dict[str, str] = {}
     command: str | None = None
 
 
-class Tests(Record, frozen=True):
+class Suite(Record, frozen=True):
+    """One run of pytest over `paths`, or else of a command that writes JUnit."""
+
+    paths: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    command: str | None = None
+
+
+class NamedSuite(Suite, frozen=True):
+    """A suite with all that it inherits from `[tests]`, which is itself the one without a name."""
+
+    name: str = ""
+
+    @property
+    def prefix(self) -> str:
+        """What the ids of its tests start with."""
+        return self.name and f"{self.name}:"
+
+
+class Tests(Suite, frozen=True):
     paths: tuple[str, ...] = ("tests",)
     requires: tuple[str, ...] = ()
     timeout: Seconds = 300
@@ -89,6 +110,7 @@ class Slurm(Record, frozen=True):
     cpus: Annotated[int, Meta(ge=1)] | None = None
     memory_gb: Annotated[int, Meta(ge=1)] | None = None
     minutes: Annotated[int, Meta(ge=1)] = 120
+    prepare: bool = True
     options: dict[str, str] = {}
 
 
@@ -106,6 +128,7 @@ class Settings(Record, frozen=True):
 
     library: Library | None = None
     tests: Tests = Tests()
+    suites: dict[str, Suite] = {}
     matrix: Matrix = Matrix()
     select: Literal["all", "pairwise"] = "all"
     include: tuple[Include, ...] = ()
@@ -158,8 +181,26 @@ class Config(Settings, frozen=True, kw_only=True):
         return (self.folder / self.library.path).resolve() if self.library else None
 
     @property
+    def test_suites(self) -> list[NamedSuite]:
+        base = self.tests
+        return [
+            NamedSuite(
+                name=name,
+                paths=suite.paths or base.paths,
+                args=base.args + suite.args,
+                env=base.env | suite.env,
+                command=suite.command or (None if suite.paths else base.command),
+            )
+            for name, suite in {"": Suite(), **self.suites}.items()
+        ]
+
+    @property
     def test_paths(self) -> list[Path]:
-        return [(self.folder / path).resolve() for path in self.tests.paths]
+        """What pytest collects, in any suite."""
+        return list(dict.fromkeys(p for suite in self.test_suites for p in self.paths_of(suite)))
+
+    def paths_of(self, suite: Suite) -> list[Path]:
+        return [] if suite.command else [(self.folder / path).resolve() for path in suite.paths]
 
     @property
     def policy(self) -> Policy:
@@ -184,9 +225,11 @@ class Config(Settings, frozen=True, kw_only=True):
     def variables(self) -> dict[str, str]:
         """Every value that the file gives a variable or an index: any may hold a secret."""
         found = [entry for variant in self.variants.values() for entry in variant.env.items()]
-        found += self.library.env.items() if self.library else ()
-        for setup in filter(None, [self.host.setup, *(entry.setup for entry in self.include)]):
-            found += re.findall(r"""(\w+)=["']?([^\s"';]+)""", setup)
+        steps: list[Suite | Library] = [*self.test_suites, self.library or Library()]
+        found += [entry for step in steps for entry in step.env.items()]
+        lines = [self.host.setup, *(e.setup for e in self.include), *(s.command for s in steps)]
+        for line in filter(None, lines):
+            found += re.findall(r"""(\w+)=["']?([^\s"';]+)""", line)
         found += [("index", table.index) for table in (self.matrix, *self.include) if table.index]
         return {f"{name}_{number}": value for number, (name, value) in enumerate(found)}
 

@@ -1,5 +1,7 @@
 """What a backend offers: an environment in which commands run."""
 
+import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -12,9 +14,9 @@ class Command(Record, frozen=True, kw_only=True):
     cwd: Path
     variables: dict[str, str]
     """The whole environment of the process."""
-    output: Path
+    output: Path = Path(os.devnull)
     """The file that takes standard output and standard error."""
-    timeout: float
+    timeout: float = math.inf
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     """With `reads`, the paths that it needs. A container sees them under the same names."""
@@ -40,6 +42,8 @@ class Environment(Record, frozen=True, kw_only=True):
     backend: str
     python: str
     launch: Launcher
+    enter: Callable[[Command], int]
+    """Runs a command on the user's terminal, and returns its exit status."""
     variables: dict[str, str]
     """What every command gets, the build included."""
     test_variables: dict[str, str] = {}

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
 
+_MOST_LISTED = 30
+
 
 class Exit(IntEnum):
     OK = 0
@@ -42,4 +44,6 @@ def suggest(typed: str, choices: Iterable[str]) -> str:
     by_folded = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(typed.lower(), by_folded, n=1):
         return f"Did you mean '{by_folded[close[0]]}'?"
+    if len(by_folded) > _MOST_LISTED:
+        return f"Choose one such as '{min(by_folded.values())}'."
     return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "None is defined."

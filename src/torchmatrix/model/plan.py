@@ -27,8 +27,16 @@ class Excluded(Record, frozen=True):
 
 class Plan(Record, frozen=True, kw_only=True):
     format: int = 1
+    profile: str = "default"
     cells: tuple[Cell, ...] = ()
     excluded: tuple[Excluded, ...] = ()
+    spared: int = 0
+    """How many more valid cells there are, which `select = "pairwise"` does not need."""
+
+
+def is_cell_id(text: str) -> bool:
+    """Whether it can name a folder in a run folder, and nothing outside."""
+    return text not in ("", ".", "..") and not {"/", "\0"} & set(text)
 
 
 def conflict_with_torch(axes: Mapping[str, str], bundled: Mapping[str, str]) -> str | None:

@@ -12,6 +12,8 @@ from torchmatrix.model.run import CellRecord, RunRecord
 Outcome = Literal["passed", "failed", "skipped", "flaky"]
 Scope = Literal["test", "module", "session"]
 
+RECORD_PREFIX = "torchmatrix.error."
+
 _ROOT_SAMPLE = 20
 
 
@@ -22,6 +24,10 @@ class Comparison(Record, frozen=True, gc=False):
     error: float
     bound: float
     worst: str | None = None
+
+    def as_property(self) -> tuple[str, str]:
+        worst = "" if self.worst is None else f" worst={self.worst}"
+        return RECORD_PREFIX + self.name, f"error={self.error} bound={self.bound}{worst}"
 
 
 class CaseResult(Record, frozen=True, gc=False):

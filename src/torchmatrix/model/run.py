@@ -55,10 +55,20 @@ class CellRecord(Record, frozen=True, kw_only=True):
     """Where the cell ran; its `gpu` is None if torch could use none. None if never probed."""
     device_code: tuple[str, ...] | None = None
     """The architectures in the built library, such as `sm90`. None if it has no CUDA sources."""
+    wheel: str | None = None
+    """The SHA-256 of the library's wheel, if that went through a bundle."""
     packages: dict[str, str] = {}
     variables: dict[str, str] = {}
     """The variant's variables and others that steer CUDA or torch, without secret values."""
     stages: tuple[Stage, ...] = ()
+
+
+class Shard(Record, frozen=True):
+    """Which part of a larger plan a run or a bundle is."""
+
+    number: int
+    count: int
+    whole: Plan
 
 
 class RunRecord(Record, frozen=True, kw_only=True):
@@ -82,4 +92,13 @@ class RunRecord(Record, frozen=True, kw_only=True):
     """A digest of the library, tests and settings, by which `--resume` knows the same source."""
     machine: Machine = Machine()
     plan: Plan = Plan()
+    shard: Shard | None = None
     policy: Policy = Policy()
+
+
+class Submissions(Record, frozen=True, kw_only=True):
+    """`slurm.json`, which is in a run folder for as long as Slurm may have its jobs."""
+
+    format: int = 1
+    arrays: dict[str, tuple[str, ...]] = {}
+    """By the name of each job array, the folders of its cells."""

@@ -1,7 +1,8 @@
-"""The main job: plan the cells, and run them into a run folder."""
+"""The main job: choose the cells, and run them into a run folder."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,63 +10,76 @@ import msgspec
 from msgspec.structs import replace
 
 from torchmatrix.environment import Backends, choose_backend, describe_disk_need
-from torchmatrix.model.axes import Axes
-from torchmatrix.model.config import Config
+from torchmatrix.model.config import Cache, Config, Slurm, Timeouts
 from torchmatrix.model.errors import UsageError
-from torchmatrix.model.plan import Cell, Plan
 from torchmatrix.model.progress import Progress
 from torchmatrix.model.run import RunRecord
 from torchmatrix.pipeline import run_folders
 from torchmatrix.pipeline.baseline import rerun_failures
-from torchmatrix.pipeline.cells import run_jobs, write_run_record
-from torchmatrix.pipeline.options import RunOptions
-from torchmatrix.pipeline.planning import plan_cells
-from torchmatrix.plan import observed_plan, select
-from torchmatrix.run import Job, observe_axes
+from torchmatrix.pipeline.choosing import choose_cells
+from torchmatrix.pipeline.cluster import Cluster, cluster_backend
+from torchmatrix.pipeline.judging import judge_folder
+from torchmatrix.pipeline.options import Choice, RunOptions
+from torchmatrix.pipeline.scheduler import AfterCell, Scheduler
+from torchmatrix.run import Job
 from torchmatrix.system import cache, git, interrupt, project
 from torchmatrix.system.machine import this_machine
+from torchmatrix.system.run_folder import SLURM_FILE
 
 
 def run_matrix(config: Config, options: RunOptions, progress: Progress) -> Path:
     """Return the run folder. It can be judged however the run ended, an interrupt included."""
-    _check_paths(config)
     merge_base = _merge_base(config, options)
+    earlier = run_folders.folder_to_resume(config, options)
+    on_slurm = options.slurm or bool(earlier and (earlier / SLURM_FILE).exists())
     with interrupt.deferred():
-        backends, choice = choose_backend(config, options.backend)
-        progress.say(choice)
-        plan = _plan(config, options, backends)
-        record = _describe_run(config, options, backends.default, plan, merge_base)
+        asked = cluster_backend(options.backend) if on_slurm else options.backend
+        backends, sentence = choose_backend(config, asked)
+        choice = choose_cells(config, options, backends)
+        progress.say(sentence)
+        record = _describe_run(config, options, backends.default, choice, merge_base)
         with run_folders.claim_folder(config, options, record.id) as folder:
-            cells = _open(folder, record, config, options.resume, progress)
-            if disk := describe_disk_need(backends, cells):
+            cluster = Cluster(folder, backends, progress, options.jobs)
+            finished = _open(folder, record, config, options.resume, cluster, progress)
+            jobs = make_jobs(folder, choice, options, backends)
+            jobs = [job for job in jobs if job.cell.id not in finished]
+            if disk := describe_disk_need(backends, [job.cell for job in jobs]):
                 progress.say(disk)
-            jobs = [
-                Job(
-                    config=config,
-                    cell=cell,
-                    backend=backends.name_for(cell),
-                    folder=folder / cell.id,
-                    pytest_args=options.pytest_args,
-                    tests=options.tests,
-                )
-                for cell in cells
-            ]
-            run_jobs(jobs, backends, progress)
+            runner = cluster if on_slurm else Scheduler(backends, progress, len(jobs), options.jobs)
+            with _stopping_early(folder, options) as after_cell:
+                runner.run(jobs, after_cell)
             if options.baseline_ref and not interrupt.requested():
-                rerun_failures(folder, record, backends, progress)
+                rerun_failures(folder, record, backends, runner.run, progress)
     return folder
 
 
-def _check_paths(config: Config) -> None:
-    library = config.library_folder
-    if library and not any((library / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        where = config.locate("library.path")
-        raise UsageError(f"{where}: {library} holds neither a pyproject.toml nor a setup.py.")
-    if library:
-        project.read_packaging(library)
-    for path in config.test_paths:
-        if not path.exists():
-            raise UsageError(f"{config.locate('tests.paths')}: {path} does not exist.")
+def make_jobs(folder: Path, choice: Choice, options: RunOptions, backends: Backends) -> list[Job]:
+    return [
+        Job(
+            config=backends.config,
+            cell=cell,
+            backend=backends.name_for(cell),
+            folder=folder / cell.id,
+            pytest_args=options.pytest_args,
+            tests=options.tests or choice.tests.get(cell.id, ()),
+            prebuilt=choice.prebuilt.get(cell.id),
+        )
+        for cell in choice.plan.cells
+    ]
+
+
+@contextmanager
+def _stopping_early(folder: Path, options: RunOptions) -> Iterator[AfterCell]:
+    """Only what blocks stops a run: a known or existing failure does not."""
+    blocked = False
+
+    def after_cell() -> None:
+        nonlocal blocked
+        if options.fail_fast and not blocked:
+            blocked = judge_folder(folder, options.baseline)[0].result == "fail" or blocked
+
+    with interrupt.also_when(lambda: "Stopped by --fail-fast." if blocked else None):
+        yield after_cell
 
 
 def _merge_base(config: Config, options: RunOptions) -> str | None:
@@ -77,54 +91,58 @@ def _merge_base(config: Config, options: RunOptions) -> str | None:
     return None
 
 
-def _plan(config: Config, options: RunOptions, backends: Backends) -> Plan:
-    if backends.default != "host":
-        return plan_cells(config, options.where, options.cells)
-
-    def observe(setup: str | None) -> Axes:
-        return observe_axes(config, Cell("host", {}, setup=setup), backends.prepare)
-
-    return select(config, observed_plan(config, observe), options.where, options.cells)
-
-
 def _describe_run(
-    config: Config, options: RunOptions, backend: str, plan: Plan, merge_base: str | None
+    config: Config, options: RunOptions, backend: str, choice: Choice, merge_base: str | None
 ) -> RunRecord:
     now = datetime.now(UTC).replace(microsecond=0)
     commit, changes = git.head(config.folder), git.uncommitted_changes(config.folder)
-    settings = msgspec.structs.astuple(replace(config, file=Path()))
-    asked = (backend, options.tests, options.pytest_args, repr(settings))
+    tests = options.tests or tuple(sorted(set().union(*choice.tests.values())))
+    # More time or disk is what one gives a run before resuming it.
+    settings = replace(config, file=Path(), slurm=Slurm(), cache=Cache(), timeouts=Timeouts())
+    asked = (backend, tests, options.pytest_args, repr(msgspec.structs.astuple(settings)))
     return RunRecord(
         id=run_folders.new_run_id(now),
         date=now,
-        commit=commit,
+        commit=commit or (choice.bundle.commit if choice.bundle else None),
         dirty=bool(changes),
         merge_base=merge_base,
         config=os.path.relpath(config.file),
         profile=config.profile,
         backend=backend,
         pytest_args=options.pytest_args,
-        selected_tests=options.tests,
-        source=cache.digest(commit, changes, project.source_digest(config), asked),
+        selected_tests=tests,
+        source=cache.digest(commit, changes, project.source_digest(config), asked, choice.bundle),
         machine=this_machine(),
-        plan=plan,
+        plan=choice.plan,
+        shard=choice.shard,
         policy=config.policy,
     )
 
 
 def _open(
-    folder: Path, record: RunRecord, config: Config, resume: bool, progress: Progress
-) -> list[Cell]:
-    """Make the folder this run's, and return the cells that have yet to run."""
+    folder: Path,
+    record: RunRecord,
+    config: Config,
+    resume: bool,
+    cluster: Cluster,
+    progress: Progress,
+) -> set[str]:
+    """Make the folder this run's, and return the cells that need not run again."""
     earlier = run_folders.earlier_run(folder)
-    kept = run_folders.finished_cells(folder, earlier, record) if resume and earlier else set()
-    if resume and earlier and earlier.source != record.source:
-        progress.say("The source or the settings have changed, so no cell is kept.")
+    continues = resume and earlier is not None and earlier.source == record.source
+    # Before the finished ones are counted, so that a job that ends just now is among either.
+    queued = cluster.take_over({cell.id for cell in record.plan.cells} if continues else set())
+    finished = set()
+    if continues and earlier:
+        finished = run_folders.finished_cells(folder, earlier, record) - queued
+        waiting = f", and Slurm still has {len(queued)}" if queued else ""
+        total = len(record.plan.cells)
+        progress.say(f"Resuming: {len(finished)} of {total} cells are finished{waiting}.")
     elif resume:
-        progress.say(f"Resuming: {len(kept)} of {len(record.plan.cells)} cells are finished.")
-    run_folders.clear_stale(folder, [record, *filter(None, [earlier])], kept)
-    write_run_record(folder, record, config)
+        progress.say("There is no run of the same source and settings, so no cell is kept.")
+    run_folders.clear_stale(folder, [record, *filter(None, [earlier])], finished | queued)
+    run_folders.write_run_record(folder, record, config)
     left_out = len(record.plan.excluded)
     aside = f", {left_out} left out (`torchmatrix plan` says why)" if left_out else ""
     progress.say(f"Cells: {len(record.plan.cells)}{aside}. Run folder: {folder}")
-    return [cell for cell in record.plan.cells if cell.id not in kept]
+    return finished

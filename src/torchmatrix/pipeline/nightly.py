@@ -11,6 +11,7 @@ from torchmatrix.model.record import Record
 from torchmatrix.model.results import RunResults
 from torchmatrix.model.run import RunRecord
 from torchmatrix.model.verdict import Verdict
+from torchmatrix.pipeline.judging import with_explanations
 from torchmatrix.pipeline.reporting import append_step_summary, write_reports
 from torchmatrix.publish import tracking
 from torchmatrix.publish.github import GitHub
@@ -44,7 +45,9 @@ def conclude_night(folder: Path, history_folder: Path, history: History) -> Judg
     verdict = judge(run, baseline, record.policy, record.date.date())
     standing = judge(run, None, record.policy, record.date.date()) if baseline else verdict
     history = add_night(history, record, run, baseline, verdict)
-    verdict, standing = annotate(verdict, history), annotate(standing, history)
+    verdict, standing = (
+        with_explanations(annotate(each, history), folder) for each in (verdict, standing)
+    )
 
     write_reports(folder, verdict, run, BASELINE_NAME)
     save(history_folder, history, folder, run, cells_to_keep(run, baseline))

@@ -11,32 +11,38 @@ from pathlib import Path
 from torchmatrix.model.config import Config
 from torchmatrix.model.errors import UnavailableError, UsageError
 from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.model.secrets import redactor
 from torchmatrix.pipeline.options import RunOptions
 from torchmatrix.system import cache
-from torchmatrix.system.files import point_link
+from torchmatrix.system.files import point_link, to_json, write_atomically
 from torchmatrix.system.run_folder import (
     BASELINE_FOLDER,
     CELL_FILE,
+    EXPLANATIONS_FILE,
     REPORT_FILES,
     RUN_FILE,
+    TRIALS_FOLDER,
     read_record,
 )
 
 # Any other status says more about the machine or the moment than about the source.
-_FINISHED = ("tested", "build-failed", "import-failed")
+FINISHED = ("tested", "build-failed", "import-failed")
 
 
 def new_run_id(now: datetime) -> str:
     return f"{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
 
 
+def folder_to_resume(config: Config, options: RunOptions) -> Path | None:
+    folder = options.out or config.folder / "reports" / "latest"
+    return folder.resolve() if options.resume and folder.is_dir() else None
+
+
 @contextmanager
 def claim_folder(config: Config, options: RunOptions, run_id: str) -> Iterator[Path]:
     latest = config.folder / "reports" / "latest"
-    if options.resume and not options.out and latest.is_dir():
-        folder = latest.resolve()
-    else:
-        folder = options.out.resolve() if options.out else latest.with_name(run_id)
+    fresh = options.out.resolve() if options.out else latest.with_name(run_id)
+    folder = folder_to_resume(config, options) or fresh
     try:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
@@ -52,6 +58,12 @@ def claim_folder(config: Config, options: RunOptions, run_id: str) -> Iterator[P
         os.close(descriptor)
 
 
+def write_run_record(folder: Path, record: RunRecord, config: Config) -> None:
+    """An index or a setup line in the plan may hold credentials."""
+    redact = redactor({**os.environ, **config.variables})
+    write_atomically(folder / RUN_FILE, redact(to_json(record)))
+
+
 def earlier_run(folder: Path) -> RunRecord | None:
     with suppress(UnavailableError):
         return read_record(folder / RUN_FILE, RunRecord)
@@ -59,21 +71,22 @@ def earlier_run(folder: Path) -> RunRecord | None:
 
 
 def finished_cells(folder: Path, earlier: RunRecord, record: RunRecord) -> set[str]:
-    """Return the cells of `record` that the earlier run has finished, on the same source."""
-    planned = {cell.id for cell in earlier.plan.cells} if earlier.source == record.source else set()
+    """Return the cells of `record` that the earlier run has finished."""
+    planned = {cell.id for cell in earlier.plan.cells}
     finished = set()
     for cell in record.plan.cells:
         with suppress(UnavailableError):
             status = read_record(folder / cell.id / CELL_FILE, CellRecord).status
-            finished |= {cell.id} if cell.id in planned and status in _FINISHED else set()
+            finished |= {cell.id} if cell.id in planned and status in FINISHED else set()
     return finished
 
 
 def clear_stale(folder: Path, records: list[RunRecord], keep: set[str]) -> None:
     """Remove what these runs wrote or will write, so that nothing old is read as new."""
-    names = {cell.id for record in records for cell in record.plan.cells} | {BASELINE_FOLDER}
+    names = {cell.id for record in records for cell in record.plan.cells}
+    names |= {BASELINE_FOLDER, TRIALS_FOLDER}
     for path in folder.iterdir():
         if path.name in names - keep and path.is_dir():
             shutil.rmtree(path)
-        elif path.name in REPORT_FILES:
+        elif path.name in (*REPORT_FILES, EXPLANATIONS_FILE):
             path.unlink()

@@ -8,6 +8,7 @@ from torchmatrix.model.config import BUNDLED, LATEST, Combination, Config
 from torchmatrix.model.errors import UsageError
 from torchmatrix.model.plan import Cell, Excluded, Plan
 from torchmatrix.plan.catalog import Catalog
+from torchmatrix.plan.pairwise import pairwise
 from torchmatrix.plan.resolver import Resolver
 from torchmatrix.plan.versions import is_range
 
@@ -71,6 +72,7 @@ def _given_cell(combination: Combination) -> Cell:
 def _gather(config: Config, entries: Iterable[_Entry]) -> Plan:
     cells: dict[str, Cell] = {}
     excluded: list[Excluded] = []
+    included = set()
     for combination, resolved in entries:
         entry = _apply_excludes(config, resolved)
         if isinstance(entry, Excluded):
@@ -80,8 +82,15 @@ def _gather(config: Config, entries: Iterable[_Entry]) -> Plan:
                 f"{config.locate(combination.key)}: two different cells have the id "
                 f"'{entry.id}'. Give one of them its own 'name'."
             )
+        elif combination.key != "matrix":
+            included.add(entry.id)
+    chosen = sorted(cells.values(), key=lambda cell: (cell_order(cell.axes), cell.id))
+    if config.select == "pairwise":
+        chosen = pairwise(chosen, included)
     return Plan(
-        cells=tuple(sorted(cells.values(), key=lambda cell: (cell_order(cell.axes), cell.id))),
+        profile=config.profile,
+        spared=len(cells) - len(chosen),
+        cells=tuple(chosen),
         excluded=tuple(sorted(excluded, key=lambda entry: cell_order(entry.axes))),
     )
 

@@ -10,9 +10,8 @@ from junitparser import Error, Failure, Skipped, xunit2
 from junitparser.junitparser import Result
 from msgspec.structs import replace
 
-from torchmatrix.model.results import CaseResult, Comparison, Outcome, Scope
+from torchmatrix.model.results import RECORD_PREFIX, CaseResult, Comparison, Outcome, Scope
 
-RECORD_PREFIX = "torchmatrix.error."
 MAX_MESSAGE = 4_000
 MAX_DETAIL = 16_000
 
@@ -20,7 +19,7 @@ _PRECEDENCE: dict[Outcome, int] = {"skipped": 0, "passed": 1, "flaky": 2, "faile
 _NOT_RUN = {"notrun", "disabled", "skipped", "skip", "suppressed", "ignored"}
 _FAILED = {"failed", "fail", "failure", "error", "errored"}
 _SILENT_CHILDREN = {"properties", "system-out", "system-err"}
-_SESSION_ENTRIES = {"pytest exit", "pytest::internal"}
+_SESSION_ENTRY = re.compile(r"([\w.-]+:)?(pytest exit|command exit|pytest::internal)")
 _COLLECTION_MESSAGES = {"collection failure", "collection skipped"}
 _COLOUR = re.compile(r"#x1B\[[\d;]*[A-Za-z]")
 _RECORD = re.compile(r"error=(\S+) bound=(\S+)(?: worst=(.*))?", re.DOTALL)
@@ -98,7 +97,7 @@ def _deciding_entry(element: Element) -> tuple[Outcome, Result | None]:
 
 
 def _scope(element: Element, entry: Result) -> Scope:
-    if case_id(element) in _SESSION_ENTRIES:
+    if _SESSION_ENTRY.fullmatch(case_id(element)):
         return "session"
     # pytest leaves the classname empty only for a module, as when it crashes or skips on import.
     is_module = element.get("classname") == "" and isinstance(entry, Error | Skipped)

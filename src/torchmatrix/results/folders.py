@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from torchmatrix.model.axes import AXES, DEFAULT_VARIANT, cell_order, normalise
 from torchmatrix.model.errors import UsageError
+from torchmatrix.model.plan import is_cell_id
 from torchmatrix.model.results import CellResults, RunResults, rerooted
 from torchmatrix.model.run import CellRecord, RunRecord
 from torchmatrix.results.cells import read_cell
@@ -35,7 +36,7 @@ def _planned_cells(path: Path, run: RunRecord) -> list[CellResults]:
     cells = []
     for cell in run.plan.cells:
         folder = path / cell.id
-        if folder.name != cell.id or cell.id == "..":
+        if not is_cell_id(cell.id):
             raise UsageError(f"{path / RUN_FILE} plans '{cell.id}', which is not a cell id.")
         label = CellRecord(
             id=cell.id, axes=cell.axes, status="not-run", cause="The run left no record of it."

@@ -1,6 +1,7 @@
 """Builds, probes and tests one cell, the same way on every backend."""
 
-from torchmatrix.run.cell import observe_axes, run_cell
-from torchmatrix.run.job import Job
+from torchmatrix.run.cell import observe_axes, prepare_cell, run_cell
+from torchmatrix.run.job import Job, Prebuilt, Services
+from torchmatrix.run.shell import open_cell
 
-__all__ = ["Job", "observe_axes", "run_cell"]
+__all__ = ["Job", "Prebuilt", "Services", "observe_axes", "open_cell", "prepare_cell", "run_cell"]

@@ -2,36 +2,52 @@
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import installer
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
+from torchmatrix.model.axes import environment_id
 from torchmatrix.model.config import Library
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.record import Record
-from torchmatrix.run.diagnosis import compiler_errors, machine_trouble
-from torchmatrix.run.job import INCELL, CellError, bytecode_folder, python_variables
+from torchmatrix.run.diagnosis import compiler_errors, describe_ending, machine_trouble
+from torchmatrix.run.job import INCELL, CellError, Job, bytecode_folder, python_variables
 from torchmatrix.system import cache, machine, project
+from torchmatrix.system.changes import why_made
 from torchmatrix.system.log import Finished, StageLog, last_lines
+from torchmatrix.system.resources import Resources
 
 _MISSING_TOOL = 78  # as in torchmatrix_cell/build.py
 _ARCHS_WITHOUT_GPU = ("8.0+PTX",)
-_SCRIPTS = ("torchmatrix_cell/build.py", "torchmatrix_cell/toolchain.py")
+_SCRIPTS = ("build.py", "ccache.py", "compiler.py", "toolchain.py")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
 
 class Build(Record, frozen=True):
-    site: Path
-    """The folder that the wheel is installed in."""
+    folder: Path
     note: str
+
+    @property
+    def site(self) -> Path:
+        """The folder that the wheel is installed in."""
+        return self.folder / "site"
+
+    @property
+    def wheel(self) -> Path:
+        return next(self.folder.glob("*.whl"))
 
 
 def build_library(
-    library: Library, source: Path, environment: Environment, contents: str, log: StageLog
+    job: Job, environment: Environment, contents: str, resources: Resources, log: StageLog
 ) -> Build:
     """`contents` names everything in the environment that a build could depend on."""
+    library, source = job.config.library, job.config.library_folder
+    assert library
+    assert source
     if re.search(r"\s", str(cache.root())):
         raise UnavailableError(
             f"torch can't compile under '{cache.root()}', which has a space. "
@@ -39,21 +55,42 @@ def build_library(
         )
     if not source.is_dir():
         raise UnavailableError(f"{source} does not exist.")
-    files = project.source_files(source)
+    files = project.library_files(job.config)
+    sources = project.file_digests(source, files)
     settings = {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(_archs(library))} | library.env
-    recipe = project.content_digest(INCELL, [INCELL / name for name in _SCRIPTS])
-    sources = project.content_digest(source, files)
+    scripts = [INCELL / "torchmatrix_cell" / name for name in _SCRIPTS]
+    inputs = sources | {f"${name}": value for name, value in settings.items()}
+    inputs |= {
+        "the build command": library.command or "",
+        "the environment": contents,
+        "torchmatrix": project.content_digest(INCELL, scripts),
+    }
 
     def make(entry: Path) -> None:
         copy = log.scratch / "source"
-        _copy(files, source, copy)
-        if project.content_digest(copy, [copy / f.relative_to(source) for f in files]) != sources:
+        if project.file_digests(copy, _copy(files, source, copy)) != sources:
             raise UnavailableError(f"{source} changed while it was being copied. Run again.")
-        wheel = _compile(copy, project.has_cuda_sources(files), settings, environment, log)
+        with resources.compiling(sum(file.suffix in _COMPILED for file in files), log) as jobs:
+            variables = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+            variables |= environment.variables | settings
+            wheel = _compile(library, copy, variables, environment, log)
         _install(wheel, entry, environment)
 
-    entry, is_new = cache.entry("builds", cache.digest(sources, settings, contents, recipe), make)
-    return Build(entry / "site", "compiled" if is_new else "reused: the same sources and tools")
+    title = f"{source.name} for {environment_id(job.cell.axes) or job.cell.id}"
+    entry, is_new = cache.entry("builds", cache.digest(inputs), title, log, make)
+    why = why_made((str(source), title, environment.backend), inputs)
+    note = (
+        f"compiled: {why}{_ccache_share(log)}" if is_new else "reused: the same sources and tools"
+    )
+    return Build(entry, note)
+
+
+def unpack_wheel(wheel: Path, checksum: str, environment: Environment, log: StageLog) -> Build:
+    key = cache.digest(checksum, environment.python)
+    entry, _ = cache.entry(
+        "builds", key, wheel.name, log, lambda entry: _install(wheel, entry, environment)
+    )
+    return Build(entry, "taken from the bundle")
 
 
 def _archs(library: Library) -> tuple[str, ...]:
@@ -61,49 +98,52 @@ def _archs(library: Library) -> tuple[str, ...]:
     return library.archs or tuple(present) or _ARCHS_WITHOUT_GPU
 
 
-def _copy(files: list[Path], source: Path, target: Path) -> None:
-    for file in files:
-        copy = target / file.relative_to(source)
+def _copy(files: list[Path], source: Path, target: Path) -> list[Path]:
+    copies = [target / file.relative_to(source) for file in files]
+    for file, copy in zip(files, copies, strict=True):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, copy)
         copy.chmod(copy.stat().st_mode | 0o200)
+    return copies
 
 
 def _compile(
-    copy: Path, needs_nvcc: bool, settings: dict[str, str], environment: Environment, log: StageLog
+    library: Library, copy: Path, variables: dict[str, str], environment: Environment, log: StageLog
 ) -> Path:
-    out, objects = log.scratch / "wheel", cache.folder("ccache")
-    out.mkdir()
+    objects, _ = cache.entry("objects", "ccache", "what ccache has compiled", log)
+    (work := log.scratch / "work").mkdir()
     packaging = project.read_packaging(copy)
-    argv = [
-        environment.python,
-        "-m",
-        "torchmatrix_cell.build",
-        str(out),
-        f"--backend={packaging.backend}",
-    ]
+    argv = [environment.python, "-m", "torchmatrix_cell.build", str(work)]
+    argv += [f"--backend={packaging.backend}"]
     argv += [f"--backend-path={path}" for path in packaging.backend_path]
-    argv += ["--needs-nvcc"] if needs_nvcc else []
-    defaults = {
-        "MAX_JOBS": str(machine.compile_jobs()),
-        "CCACHE_DIR": str(objects),
-        # Each build has a new folder, which must not count as a difference.
-        "CCACHE_BASEDIR": str(log.scratch),
-        "CCACHE_NOHASHDIR": "1",
-        "CCACHE_COMPILERCHECK": "content",
-    }
+    argv += [f"--command={library.command}"] if library.command else []
+    argv += ["--needs-nvcc"] if project.has_cuda_sources(project.source_files(copy)) else []
+    ccache = {"CCACHE_DIR": str(objects), "CCACHE_STATSLOG": str(_ccache_log(log))}
     finished = log.run(
         environment.launch,
         argv,
-        python_variables(environment, defaults | environment.variables | settings),
+        python_variables(environment, ccache | variables),
         cwd=copy,
         reads=[INCELL],
         writes=[objects, bytecode_folder(environment)],
     )
-    wheel = next(out.glob("*.whl"), None)
-    if not (finished.ok and wheel):
+    if not finished.ok:
         raise _failure(finished, copy, log)
-    return wheel
+    if len(wheels := list(copy.glob("dist/*.whl"))) != 1:
+        raise CellError("build-failed", f"The build left {len(wheels)} wheels in dist/, not one.")
+    return wheels[0]
+
+
+def _ccache_log(log: StageLog) -> Path:
+    return log.scratch / "ccache.log"
+
+
+def _ccache_share(log: StageLog) -> str:
+    path = _ccache_log(log)
+    events = Counter(path.read_text(errors="replace").splitlines() if path.exists() else ())
+    hits = events["direct_cache_hit"] + events["preprocessed_cache_hit"]
+    total = hits + events["cache_miss"]
+    return f"; {hits} of {total} objects from ccache" if total else ""
 
 
 def _failure(finished: Finished, copy: Path, log: StageLog) -> Exception:
@@ -113,9 +153,10 @@ def _failure(finished: Finished, copy: Path, log: StageLog) -> Exception:
         return log.out_of_time("compiling; raise timeouts.build if it needs longer")
     if finished.ending.status == _MISSING_TOOL:
         return UnavailableError(last_lines(finished.output, 1))
-    cause = compiler_errors(finished.output) or "The build made no wheel."
+    cause = compiler_errors(finished.output) or f"The build {describe_ending(finished.ending)}."
     # Paths as the maintainer knows them, not as in the copy.
-    return CellError("build-failed", re.sub(rf"(?m){re.escape(str(copy))}/|^(\.\./)+", "", cause))
+    copied = rf"(?m){re.escape(str(copy))}/|(\.\./)+work/headers/|^(\.\./)+"
+    return CellError("build-failed", re.sub(copied, "", cause))
 
 
 def _install(wheel: Path, entry: Path, environment: Environment) -> None:
@@ -124,3 +165,4 @@ def _install(wheel: Path, entry: Path, environment: Environment) -> None:
     destination = SchemeDictionaryDestination(scheme, environment.python, script_kind="posix")
     with WheelFile.open(wheel) as source:
         installer.install(source, destination, additional_metadata={})
+    shutil.copy(wheel, entry)

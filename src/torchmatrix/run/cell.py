@@ -2,50 +2,51 @@
 
 import os
 import re
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from torchmatrix.model.axes import Axes, in_axis_order
+from torchmatrix.model.axes import Axes, environment_id, in_axis_order
 from torchmatrix.model.config import Config
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.errors import InterruptError, UnavailableError
 from torchmatrix.model.plan import Cell
-from torchmatrix.model.progress import Progress
 from torchmatrix.model.run import CellRecord, Stage
 from torchmatrix.model.secrets import MASK, looks_secret, redactor
-from torchmatrix.run.build import build_library
+from torchmatrix.run.build import Build, build_library, unpack_wheel
 from torchmatrix.run.device_code import device_code
-from torchmatrix.run.job import CellError, Job, test_variables
-from torchmatrix.run.probe import Observation, mismatches, probe, probe_bare
-from torchmatrix.run.pytest_process import PytestProcess
-from torchmatrix.run.suite import Suite
+from torchmatrix.run.job import Bench, CellError, Job, Prepare, Services, set_up_bench
+from torchmatrix.run.observation import Observation, mismatches
+from torchmatrix.run.probe import probe_bare, probe_bench
+from torchmatrix.run.testing import Testing
 from torchmatrix.system import cache, project
+from torchmatrix.system.files import checksum
 from torchmatrix.system.log import StageLog
 from torchmatrix.system.machine import this_machine
 
-Prepare = Callable[[Cell, StageLog], Environment]
+_STEERING = re.compile(
+    r"(CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|NVTE|TORCH|PYTORCH|OMP|MKL)_(?!HOME|EXTENSIONS_DIR)\w+"
+)
 
-_STEERING = re.compile(r"(CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|NVTE|TORCH|PYTORCH|OMP|MKL)_(?!HOME)\w+")
 
-
-def run_cell(job: Job, prepare: Prepare, progress: Progress) -> CellRecord:
+def run_cell(job: Job, services: Services) -> CellRecord:
     """Return the cell's record. Whatever goes wrong in the cell is its status, not an exception."""
-    run = _CellRun(job, progress)
-    try:
-        job.folder.mkdir(parents=True)
-        with cache.scratch() as scratch:
-            run.all_stages(prepare, scratch)
-    except CellError as error:
-        run.update(status=error.status, cause=run.redact(str(error)))
-    except InterruptError as error:
-        run.update(status="interrupted", cause=str(error))
-    except (UnavailableError, OSError) as error:
-        run.update(status="setup-failed", cause=run.redact(str(error)))
+    run = CellRun(job, services)
+    with run.recording_errors(), cache.scratch() as scratch:
+        run.all_stages(scratch)
+    return run.record
+
+
+def prepare_cell(job: Job, services: Services, scratch: Path) -> CellRecord:
+    """Only make the cell's environment. The status is `not-run` if that went well."""
+    run = CellRun(job, services)
+    with run.recording_errors():
+        run.set_up(scratch)
+        run.update(status="not-run")
     return run.record
 
 
@@ -59,10 +60,10 @@ def observe_axes(config: Config, cell: Cell, prepare: Prepare) -> Axes:
         return {}
 
 
-class _CellRun:
-    def __init__(self, job: Job, progress: Progress) -> None:
+class CellRun:
+    def __init__(self, job: Job, services: Services) -> None:
         self._job = job
-        self._progress = progress
+        self._services = services
         self._secrets = {**os.environ, **job.config.variables}
         self.redact = redactor(self._secrets)
         self.record = CellRecord(id=job.cell.id, axes=job.cell.axes, backend=job.backend)
@@ -70,65 +71,94 @@ class _CellRun:
     def update(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
 
-    def all_stages(self, prepare: Prepare, scratch: Path) -> None:
-        with self._stage("setup", scratch) as log:
-            environment = prepare(self._job.cell, log)
-            log.note = environment.note
-        self.redact = redactor(self._secrets | environment.variables)
-
-        site, build_error = None, None
+    @contextmanager
+    def recording_errors(self) -> Iterator[None]:
         try:
-            site = self._build(environment, scratch)
+            yield
+        except CellError as error:
+            self.update(status=error.status, cause=self.redact(str(error)))
+        except InterruptError as error:
+            self.update(status="interrupted", cause=str(error))
+        except (UnavailableError, OSError) as error:
+            self.update(status="setup-failed", cause=self.redact(str(error)))
+
+    def all_stages(self, scratch: Path) -> None:
+        job = self._job
+        if job.prebuilt and (there := job.prebuilt.record).status != "not-run":
+            self.update(observed=there.observed, packages=there.packages)
+            raise CellError(there.status, there.cause)
+        environment = self.set_up(scratch)
+        build, build_error = None, None
+        try:
+            build = self.build(environment, scratch)
         except CellError as error:
             build_error = error  # still probed, as a failed build is explained by its versions
-        with self._stage("probe", scratch) as log:
-            observation = self._probe(environment, site, log)
-        if build_error:
-            raise build_error
-        if observation.import_error:
-            raise CellError("import-failed", observation.import_error)
-        if "pytest" not in observation.packages:
-            raise UnavailableError(f"{environment.python} has no pytest. Install it there.")
 
-        with self._stage("test", scratch) as log:
-            axes = self.record.observed | self.record.axes
-            suite = Suite(self._job, PytestProcess(self._job, environment, site, axes, log), log)
-            log.note = suite.run()
-            self.update(warnings=(*self.record.warnings, *suite.warnings))
+        with ExitStack() as turn:
+            with self._stage("probe", scratch) as log:
+                share = turn.enter_context(self._services.resources.testing(log))
+                site = build.site if build else None
+                bench = set_up_bench(job, environment, site, share, scratch)
+                observation = self._probe(bench, share, log)
+            if build_error:
+                raise build_error
+            if job.wheels:  # A library may well import only where there is a GPU driver.
+                return self._hand_over(build, job.wheels)
+            if observation.import_error:
+                raise CellError("import-failed", observation.import_error)
+            return self._test(bench, observation, scratch)
+
+    def set_up(self, scratch: Path) -> Environment:
+        self._job.folder.mkdir(parents=True, exist_ok=True)
+        with self._stage("setup", scratch) as log:
+            environment = self._services.prepare(self._job.cell, log)
+            log.note = environment.note
+            title = environment_id(self._job.cell.axes) if environment.key else "the host"
+            cache.entry("bytecode", environment.key or "host", title, log)
+        self.redact = redactor(self._secrets | environment.variables)
+        return environment
+
+    def build(self, environment: Environment, scratch: Path) -> Build | None:
+        job, prebuilt = self._job, self._job.prebuilt
+        if not job.config.library:
+            return None
+        with self._stage("build", scratch) as log:
+            if prebuilt and prebuilt.wheel:
+                self.update(wheel=prebuilt.record.wheel)
+                build = unpack_wheel(prebuilt.wheel, str(self.record.wheel), environment, log)
+            else:
+                contents = self._contents(environment, log)
+                build = build_library(job, environment, contents, self._services.resources, log)
+            log.note = build.note
+        if self._compiles_cuda():
+            self.update(device_code=device_code(build.site))
+        if self.record.device_code == ():
+            warning = "The library has CUDA sources, but its build holds no device code."
+            self.update(warnings=(f"{warning} Does its setup.py skip them without a GPU?",))
+        return build
 
     @contextmanager
     def _stage(self, name: str, scratch: Path) -> Iterator[StageLog]:
-        cell_id, started = self._job.cell.id, time.monotonic()
-        self._progress.stage(cell_id, name)
+        cell_id, progress = self._job.cell.id, self._services.progress
+        progress.stage(cell_id, name)
         log = StageLog(
             self._job.folder / f"{name}.log",
             scratch,
             getattr(self._job.config.timeouts, name),
             self.redact,
-            lambda text: self._progress.detail(cell_id, text),
+            lambda text: progress.detail(cell_id, text),
         )
         try:
             yield log
         finally:
-            seconds = round(time.monotonic() - started, 2)
-            stage = Stage(name, seconds, log.note, log.path.name if log.path.exists() else None)
+            written = log.path.name if log.path.exists() else None
+            stage = Stage(name, round(log.seconds, 2), log.note, written)
             self.update(stages=(*self.record.stages, stage))
 
-    def _build(self, environment: Environment, scratch: Path) -> Path | None:
-        library, source = self._job.config.library, self._job.config.library_folder
-        if not (library and source):
-            return None
-        with self._stage("build", scratch) as log:
-            build = build_library(
-                library, source, environment, self._contents(environment, log), log
-            )
-            log.note = build.note
-        if project.compiles_cuda(self._job.config):
-            self.update(device_code=device_code(build.site))
-        if self.record.device_code == ():
-            warning = "The library has CUDA sources, but its build holds no device code."
-            self.update(warnings=(f"{warning} Does its setup.py skip them without a GPU?",))
-        return build.site
+    def _compiles_cuda(self) -> bool:
+        if prebuilt := self._job.prebuilt:
+            return prebuilt.record.device_code is not None
+        return project.compiles_cuda(self._job.config)
 
     def _contents(self, environment: Environment, log: StageLog) -> str:
         """An environment that is not ours may have changed in any way since the last build."""
@@ -139,11 +169,13 @@ class _CellRun:
             found.versions, found.packages, found.torch_files, environment.variables
         )
 
-    def _probe(self, environment: Environment, site: Path | None, log: StageLog) -> Observation:
-        job, compiles_cuda = self._job, project.compiles_cuda(self._job.config)
-        variables = test_variables(job, environment, site)
-        module = job.config.library.module if job.config.library else None
-        observation = probe(environment, variables, log, site, module)
+    def _probe(self, bench: Bench, share: Mapping[str, str], log: StageLog) -> Observation:
+        job, compiles_cuda = self._job, self._compiles_cuda()
+        module = job.config.library.module if job.config.library and not job.wheels else None
+        observation = probe_bench(bench, module, log)
+        built_with = job.prebuilt.record.observed if job.prebuilt else None
+        if built_with:
+            observation = observation.with_compilers_of(built_with)
         machine = replace(
             this_machine(), gpu=observation.gpu_name, python=observation.versions["python"]
         )
@@ -157,10 +189,29 @@ class _CellRun:
             packages=observation.packages,
             variables={
                 name: MASK if looks_secret(name) else self.redact(value)
-                for name, value in sorted(variables.items())
-                if name in variant or _STEERING.fullmatch(name)
+                for name, value in sorted(bench.variables.items())
+                if name in variant or (_STEERING.fullmatch(name) and name not in share)
             },
         )
-        if differences := mismatches(job.cell.axes, observation, compiles_cuda):
+        if differences := mismatches(job.cell.axes, observation, compiles_cuda, built_with):
             raise CellError("mismatch", "\n".join(differences))
         return observation
+
+    def _hand_over(self, build: Build | None, wheels: Path) -> None:
+        if build:
+            self.update(wheel=(name := checksum(build.wheel)))
+            (wheels / name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(build.wheel, wheels / name)
+        self.update(status="not-run")
+
+    def _test(self, bench: Bench, observation: Observation, scratch: Path) -> None:
+        uses_pytest = any(not suite.command for suite in self._job.config.test_suites)
+        if uses_pytest and "pytest" not in observation.packages:
+            raise UnavailableError(f"{bench.environment.python} has no pytest. Install it there.")
+        with self._stage("test", scratch) as log:
+            axes = self.record.observed | self.record.axes
+            testing = Testing(self._job, bench, axes, self._services.read_junit, log)
+            try:
+                log.note = testing.run()
+            finally:
+                self.update(warnings=(*self.record.warnings, *testing.warnings))

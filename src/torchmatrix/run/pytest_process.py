@@ -7,30 +7,23 @@ from pathlib import Path
 
 from torchmatrix.model.axes import Axes
 from torchmatrix.model.conditions import holds
-from torchmatrix.model.environment import Environment
-from torchmatrix.run.job import INCELL, Job, bytecode_folder, test_variables
+from torchmatrix.model.config import NamedSuite
+from torchmatrix.run.job import Bench, Job, bytecode_folder
 from torchmatrix.run.journal import Journal
 from torchmatrix.system import project
 from torchmatrix.system.files import write_json
 from torchmatrix.system.log import Finished, StageLog
 
-# What a test compiles or stores must neither land in the source nor serve another cell.
-_CACHES = (
-    "TORCH_EXTENSIONS_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TRITON_CACHE_DIR",
-    "HYPOTHESIS_STORAGE_DIRECTORY",
-)
 _SHORTEST_OVERHEAD_TIMEOUT = 60
 
 
 class PytestProcess:
     def __init__(
-        self, job: Job, environment: Environment, site: Path | None, axes: Axes, log: StageLog
+        self, job: Job, suite: NamedSuite, bench: Bench, axes: Axes, log: StageLog
     ) -> None:
         self._job = job
-        self._environment = environment
-        self._site = site
+        self._suite = suite
+        self._bench = bench
         self._log = log
         self._omit = [
             (".*".join(map(re.escape, rule.tests.split("*"))), f"omitted: {rule.reason}")
@@ -38,8 +31,11 @@ class PytestProcess:
             if holds(rule.when, axes)
         ]
         self.timeout = job.config.tests.timeout
-        self.overhead_timeout = max(self.timeout, _SHORTEST_OVERHEAD_TIMEOUT)
+
+    @property
+    def overhead_timeout(self) -> float:
         """For importing one module, or for exiting."""
+        return max(self.timeout, _SHORTEST_OVERHEAD_TIMEOUT)
 
     def new_journal(self) -> Journal:
         return Journal(Path(tempfile.mkdtemp(prefix="pytest-", dir=self._log.scratch)))
@@ -53,14 +49,15 @@ class PytestProcess:
     ) -> Finished:
         """Run the tests in `only`, or all if it is empty, except those in `done`."""
         config, scratch = self._job.config, self._log.scratch
-        root = project.test_root(config)
-        paths = [str(path) for path in config.test_paths if path.exists()]
+        root, environment = project.test_root(config), self._bench.environment
+        paths = [str(path) for path in config.paths_of(self._suite) if path.exists()]
         instructions = journal.folder / "job.json"
         write_json(
             instructions,
             {
                 "folder": str(journal.folder),
-                "site": self._site and str(self._site),
+                "site": self._bench.site and str(self._bench.site),
+                "prefix": self._suite.prefix,
                 "paths": paths,
                 "only": list(only),
                 "done": list(done),
@@ -69,22 +66,21 @@ class PytestProcess:
                 "overhead_timeout": self.overhead_timeout,
             },
         )
-        variables = test_variables(self._job, self._environment, self._site)
-        variables |= {name: str(scratch / name.lower()) for name in _CACHES}
+        variables = self._bench.variables | self._suite.env
         variables |= {"TORCHMATRIX_JOB": str(instructions), "PY_IGNORE_IMPORTMISMATCH": "1"}
-        argv = [self._environment.python, "-m", "pytest", *paths]
+        argv = [environment.python, "-m", "pytest", *paths]
         argv += ["-p", "torchmatrix_cell.journal", "-p", "torchmatrix_drift"]
         argv += [f"--rootdir={root}", f"--override-ini=cache_dir={scratch / 'pytest-cache'}"]
         # With `sys`, what native code prints before it crashes reaches the log.
         argv += ["--continue-on-collection-errors", "--capture=sys", "--color=no", "--junitxml="]
         try:
             return self._log.run(
-                self._environment.launch,
-                [*argv, *self._job.pytest_args],
+                environment.launch,
+                [*argv, *self._suite.args, *self._job.pytest_args],
                 variables,
                 cwd=root,
-                reads=[root, INCELL, *([self._site] if self._site else [])],
-                writes=[bytecode_folder(self._environment)],
+                reads=[root, *self._bench.reads],
+                writes=[bytecode_folder(environment)],
                 tick=tick,
             )
         finally:

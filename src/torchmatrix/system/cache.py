@@ -7,9 +7,9 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 from platformdirs import user_cache_path
@@ -20,6 +20,19 @@ from torchmatrix.system.files import write_json
 
 _Value = TypeVar("_Value")
 _COMPLETE = ".complete"
+_ALIVE = ".alive"
+_USES = ".uses"
+
+DOWNLOADS = "downloads"
+"""The name under which a cell uses the unpacked wheels and conda packages."""
+
+
+class User(Protocol):
+    """Whoever uses an entry. The entry is safe from pruning while this scratch folder lives."""
+
+    scratch: Path
+
+    def waiting(self, wanted: str) -> AbstractContextManager[None]: ...
 
 
 def root() -> Path:
@@ -41,31 +54,43 @@ def remember(
     kind: str, key: str, shape: type[_Value], fetch: Callable[[], _Value], max_age: float
 ) -> _Value:
     """Return a stored answer while it is fresh, and a stale one when no new one can be had."""
-    path = root() / "metadata" / f"{kind}-{key}.json"
-    try:
-        stored = [msgspec.json.decode(path.read_bytes(), type=shape)]
-        if time.time() - path.stat().st_mtime < max_age:
-            return stored[0]
-    except (OSError, msgspec.DecodeError):
-        stored = []
+    stored = recall(kind, key, shape)
+    if stored is not None and time.time() - _note(kind, key).stat().st_mtime < max_age:
+        return stored
     try:
         value = fetch()
     except UnavailableError:
-        if not stored:
+        if stored is None:
             raise
-        return stored[0]
-    with suppress(OSError):  # a full disk is for the cells to report
-        write_json(path, value)
+        return stored
+    store(kind, key, value)
     return value
 
 
+def recall(kind: str, key: str, shape: type[_Value]) -> _Value | None:
+    try:
+        return msgspec.json.decode(_note(kind, key).read_bytes(), type=shape)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def store(kind: str, key: str, value: object) -> None:
+    with suppress(OSError):  # a full disk is for the cells to report
+        write_json(_note(kind, key), value)
+
+
+def _note(kind: str, key: str) -> Path:
+    return root() / "metadata" / f"{kind}-{key}.json"
+
+
 @contextmanager
-def locked(name: str) -> Iterator[None]:
+def locked(name: str, user: User | None = None) -> Iterator[None]:
     """Wait until no other run or thread holds this name."""
-    with (folder("locks") / name).open("w") as file:
-        while not try_lock(file.fileno()):
-            interrupt.check()
-            time.sleep(interrupt.POLL_SECONDS)
+    with (folder("locks") / name).open("a") as file:
+        if not try_lock(file.fileno()):
+            with user.waiting("another cell that makes the same") if user else nullcontext():
+                while not try_lock(file.fileno()):
+                    interrupt.pause()
         yield
 
 
@@ -78,24 +103,86 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
-def entry(kind: str, key: str, make: Callable[[Path], None]) -> tuple[Path, bool]:
+@contextmanager
+def claimed(name: str, user: User) -> Iterator[None]:
+    """Mark something as in use, and hold its lock for the block, in which it may be made."""
+    (user.scratch / _USES).mkdir(exist_ok=True)
+    (user.scratch / _USES / name).touch()
+    with locked(name, user):
+        (folder("locks") / name).touch()
+        yield
+
+
+@contextmanager
+def borrowed(name: str, user: User) -> Iterator[None]:
+    """Mark something as in use for the block only. Others may use it meanwhile."""
+    with claimed(name, user):
+        pass
+    try:
+        yield
+    finally:
+        (user.scratch / _USES / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def if_idle(name: str) -> Iterator[bool]:
+    """Yield whether nothing uses this name. If so, nothing will start to during the block."""
+    with (folder("locks") / name).open("a") as file:
+        yield try_lock(file.fileno()) and name not in names_in_use()
+
+
+def names_in_use() -> set[str]:
+    with locked("scratch"):
+        _remove_abandoned(folder("scratch"))
+    names: set[str] = set()
+    for path in folder("scratch").iterdir():
+        with suppress(OSError):  # it uses nothing, or has just ended
+            names.update(mark.name for mark in (path / _USES).iterdir())
+    return names
+
+
+def last_used(name: str) -> float:
+    path = root() / "locks" / name
+    return path.stat().st_mtime if path.exists() else 0
+
+
+def entry(
+    kind: str, key: str, title: str, user: User, make: Callable[[Path], object] | None = None
+) -> tuple[Path, bool]:
     """Return an entry's folder, and whether `make` had to fill it.
 
     It is made in place, since environments can't be moved, and marked complete last.
     """
     path = folder(kind) / key
-    with locked(f"{kind}-{key}"):
+    with claimed(entry_name(path), user):
         if (path / _COMPLETE).exists():
             return path, False
-        shutil.rmtree(path, ignore_errors=True)
+        remove_entry(path)
         try:
-            path.mkdir()
-            make(path)
-            (path / _COMPLETE).touch()
+            path.mkdir(exist_ok=True)
+            if make:
+                make(path)
+            (path / _COMPLETE).write_text(title, encoding="utf-8")
         except BaseException:
-            shutil.rmtree(path, ignore_errors=True)
+            remove_entry(path)
             raise
     return path, True
+
+
+def entry_name(path: Path) -> str:
+    return f"{path.parent.name}-{path.name}"
+
+
+def entry_title(path: Path) -> str:
+    try:
+        return (path / _COMPLETE).read_text(encoding="utf-8")
+    except OSError:
+        return "unfinished"
+
+
+def remove_entry(path: Path) -> None:
+    (path / _COMPLETE).unlink(missing_ok=True)  # first, so that half of one is never used
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def complete_entries(kind: str) -> list[Path]:
@@ -106,22 +193,20 @@ def complete_entries(kind: str) -> list[Path]:
 def scratch() -> Iterator[Path]:
     """Yield an empty folder that is removed afterwards, or by the next run after a `kill -9`."""
     path = folder("scratch") / uuid.uuid4().hex[:12]
-    with locked("scratch"):
-        _remove_abandoned(path.parent)
-        path.mkdir(mode=0o700)
-        descriptor = os.open(path, os.O_RDONLY)
-        try_lock(descriptor)
-    try:
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, path, ignore_errors=True)
+        with locked("scratch"):
+            _remove_abandoned(path.parent)
+            path.mkdir(mode=0o700)
+            # A file that is open for writing, as NFS shares no other lock between machines.
+            try_lock(cleanup.enter_context((path / _ALIVE).open("w")).fileno())
         yield path
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
-        os.close(descriptor)
 
 
 def _remove_abandoned(parent: Path) -> None:
     for path in parent.iterdir():
         with suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY)
-            if try_lock(descriptor):
+            with (path / _ALIVE).open("a") as file:
+                abandoned = try_lock(file.fileno())
+            if abandoned:
                 shutil.rmtree(path, ignore_errors=True)
-            os.close(descriptor)

@@ -1,5 +1,6 @@
 """Writing files so that a reader, or a crash, never meets half of one."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
@@ -30,6 +31,11 @@ def point_link(link: Path, target: Path) -> None:
     partial = _partial_name(link)
     partial.symlink_to(os.path.relpath(target, link.parent))
     partial.replace(link)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def tail(path: Path, size: int = 16_384) -> str:

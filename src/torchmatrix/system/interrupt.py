@@ -13,7 +13,8 @@ from torchmatrix.model.errors import InterruptError
 POLL_SECONDS = 0.1
 
 _Result = TypeVar("_Result")
-_requested = threading.Event()
+_signalled = threading.Event()
+_other_reasons: list[Callable[[], str | None]] = []
 
 
 @contextmanager
@@ -31,20 +32,41 @@ def deferred() -> Iterator[None]:
         for number, handler in previous.items():
             signal.signal(number, handler)
         if previous[signal.SIGTERM] is not _request:  # the outermost block
-            _requested.clear()
+            _signalled.clear()
+
+
+@contextmanager
+def also_when(reason: Callable[[], str | None]) -> Iterator[None]:
+    """Within this block, work also stops as soon as `reason` gives one."""
+    _other_reasons.append(reason)
+    try:
+        yield
+    finally:
+        _other_reasons.remove(reason)
 
 
 def _request(*_: object) -> None:
-    _requested.set()
+    _signalled.set()
 
 
-def requested() -> bool:
-    return _requested.is_set()
+def requested() -> str | None:
+    """Return why work must stop, if it must."""
+    if _signalled.is_set():
+        return "The run was interrupted."
+    return next(filter(None, (reason() for reason in _other_reasons)), None)
 
 
 def check() -> None:
-    if requested():
-        raise InterruptError("The run was interrupted.")
+    if reason := requested():
+        raise InterruptError(reason)
+
+
+def pause(seconds: float = POLL_SECONDS) -> None:
+    """Sleep, unless an interrupt comes first."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, POLL_SECONDS))
+        check()
 
 
 def in_background(call: Callable[[], _Result]) -> Future[_Result]:

@@ -4,7 +4,8 @@ import os
 import shlex
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from torchmatrix.model.environment import Command, Ending, Launcher, Tick
@@ -45,11 +46,26 @@ class StageLog:
         """Puts a few words on the progress display."""
         self.note = ""
         """What the stage made or reused, for the cell's record."""
-        self._deadline = time.monotonic() + limit
+        self._started = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
 
     @property
     def remaining(self) -> float:
-        return self._deadline - time.monotonic()
+        return self.limit - self.seconds
+
+    @contextmanager
+    def waiting(self, wanted: str) -> Iterator[None]:
+        """Time spent in this block counts neither as the stage's nor against its limit."""
+        self.show(f"waiting for {wanted}")
+        since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._started += time.monotonic() - since
+            self.show("")
 
     def write(self, text: str) -> None:
         with self.path.open("a", encoding="utf-8", errors="replace") as file:

@@ -11,8 +11,6 @@ from pathlib import Path
 from torchmatrix.model.record import Record
 from torchmatrix.model.run import Machine
 
-_BYTES_FOR_A_COMPILE = 3 << 30
-
 
 class Gpu(Record, frozen=True):
     name: str
@@ -35,13 +33,29 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def compile_jobs() -> int:
-    """One for each core, as long as each has the memory that torch's headers take."""
-    return max(1, min(cores(), memory() // _BYTES_FOR_A_COMPILE))
-
-
 def memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    """The machine's, or less where a container or a scheduler sets a limit."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":/")[2])
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # no such controller, or `max`
+                limits.append(int(Path("/sys/fs/cgroup", group, "memory.max").read_text()))
+    return min(limits)
+
+
+def boot() -> str:
+    """Return a text that changes whenever the driver or the hardware may have."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    return str(os.getpid())
+
+
+def visible_gpus() -> list[str]:
+    """Return each usable GPU as `CUDA_VISIBLE_DEVICES` would name it."""
+    every = ",".join(map(str, range(len(gpus()))))
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(",")
+    return [name for name in names if name not in ("", "-1")] if gpus() else []
 
 
 @cache

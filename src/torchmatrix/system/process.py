@@ -1,6 +1,7 @@
 """Runs a command on this machine, and leaves none of its processes behind."""
 
 import os
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -8,6 +9,8 @@ import psutil
 
 from torchmatrix.model.environment import Command, Ending, Tick
 from torchmatrix.system import interrupt
+
+_SIGNAL_SPREAD_SECONDS = 1
 
 # Standard input is a pipe from torchmatrix. When it closes, even by `kill -9`, the command ends.
 _LIFELINE = """
@@ -33,11 +36,21 @@ def launch(command: Command, tick: Tick | None = None) -> Ending:
     ) as child:
         try:
             exited = interrupt.in_background(child.wait)
-            return Ending(interrupt.wait_for(exited, command.timeout, tick))
+            status = interrupt.wait_for(exited, command.timeout, tick)
+            if status == -signal.SIGTERM:
+                # A scheduler signals all processes of a job, in any order. That is no crash.
+                interrupt.pause(_SIGNAL_SPREAD_SECONDS)
+            return Ending(status)
         except TimeoutError:
             return Ending(-1, timed_out=True)
         finally:
             _kill_session(child.pid)
+
+
+def enter(command: Command) -> int:
+    """Run a command on the user's own terminal, and return its status as a shell would."""
+    status = subprocess.call(command.argv, cwd=command.cwd, env=command.variables)
+    return status if status >= 0 else 128 - status
 
 
 def _kill_session(leader: int) -> None:

@@ -1,17 +1,16 @@
 """The tested project's folders: their files, their digest, and how the library is built."""
 
-import hashlib
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
 from torchmatrix.model.config import Config
-from torchmatrix.model.errors import UsageError
 from torchmatrix.model.record import Record
 from torchmatrix.system import cache
-from torchmatrix.system.run_folder import RUN_FILE
+from torchmatrix.system.files import checksum
+from torchmatrix.system.manifest import Manifest, strings
+from torchmatrix.system.run_folder import BUNDLE_FILE, RUN_FILE, WHEELS_FOLDER
 
 PYTEST_SETTINGS = ("pyproject.toml", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini")
 
@@ -19,13 +18,19 @@ _LEFTOVER = re.compile(
     r"\.git|\.nox|\.tox|\.hypothesis|\.coverage|__pycache__|.*\.egg-info"
     r"|.*\.(pyc|o)|.*\.(cpython-[\w-]+|abi3)\.so"
 )
+_NOT_FOR_THE_BUILD = re.compile(
+    r"(test(s|ing)?/(?!(.*/)?__init__\.py).*|test_[^/]*|tests?|conftest|noxfile)\.py"
+    r"|\.github/.*|matrix\.schema\.json"
+)
 _OUTPUT_FOLDERS = ("build", "dist", "reports")
 _NOT_SOURCE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+# These backends ask for a tool only once they run, when the cell is already made.
+_BACKEND_TOOLS = {"scikit_build_core": ("cmake",), "mesonpy": ("patchelf",)}
 
 
 class Packaging(Record, frozen=True):
-    """What the library's pyproject.toml says."""
+    """How the library is built."""
 
     backend: str
     backend_path: tuple[str, ...]
@@ -34,22 +39,19 @@ class Packaging(Record, frozen=True):
 
 
 def read_packaging(library: Path) -> Packaging:
-    path = library / "pyproject.toml"
-    try:
-        project = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
-    system = project.get("build-system", {})
+    manifest = Manifest(library)
+    backend = str(manifest.get("build-system", "build-backend") or _LEGACY_BACKEND)
+    tools = _BACKEND_TOOLS.get(backend.partition(".")[0], ())
     return Packaging(
-        backend=system.get("build-backend", _LEGACY_BACKEND),
-        backend_path=tuple(system.get("backend-path", ())),
-        requires=(*system.get("requires", ()), *project.get("project", {}).get("dependencies", ())),
+        backend=backend,
+        backend_path=tuple(strings(manifest.get("build-system", "backend-path"))),
+        requires=(*manifest.build_requires, *tools, *manifest.run_requires),
     )
 
 
 def test_root(config: Config) -> Path:
     """pytest's working and root folder: the config's, unless the tests lie outside it."""
-    common = Path(os.path.commonpath(config.test_paths))
+    common = Path(os.path.commonpath(config.test_paths or [config.folder]))
     if common.is_relative_to(config.folder):
         return config.folder
     folders = [folder for folder in (common, *common.parents) if folder.is_dir()]
@@ -63,16 +65,38 @@ def source_files(top: Path) -> list[Path]:
     return sorted(_walk(top, top, frozenset())) if top.is_dir() else [top]
 
 
+def library_files(config: Config) -> list[Path]:
+    """List what a build gets. Tests beside the package are left out, so that edits cost none."""
+    top = config.library_folder
+    if not (top and top.is_dir()):
+        return []
+    return [
+        path
+        for path in source_files(top)
+        if path != config.folder / config.file.name
+        and not _NOT_FOR_THE_BUILD.fullmatch(path.relative_to(top).as_posix())
+    ]
+
+
+def library_digest(config: Config) -> str | None:
+    top = config.library_folder
+    return content_digest(top, library_files(config)) if top else None
+
+
+def file_digests(top: Path, files: list[Path]) -> dict[str, str]:
+    return {os.path.relpath(path, top): checksum(path) for path in files}
+
+
 def content_digest(top: Path, files: list[Path]) -> str:
-    return cache.digest([(os.path.relpath(path, top), _file_digest(path)) for path in files])
+    return cache.digest(file_digests(top, files))
 
 
 def source_digest(config: Config) -> str:
     """Digest the library, the tests, and the files above the tests that pytest reads."""
     root, library = test_root(config), config.library_folder
-    files = [
-        file for top in filter(None, [library, *config.test_paths]) for file in source_files(top)
-    ]
+    # There is no telling what a command reads.
+    tests = [root] if any(suite.command for suite in config.test_suites) else config.test_paths
+    files = [file for top in filter(None, [library, *tests]) for file in source_files(top)]
     above = {
         folder
         for path in config.test_paths
@@ -84,8 +108,7 @@ def source_digest(config: Config) -> str:
 
 
 def compiles_cuda(config: Config) -> bool:
-    library = config.library_folder
-    return bool(library and library.is_dir() and has_cuda_sources(source_files(library)))
+    return has_cuda_sources(library_files(config))
 
 
 def has_cuda_sources(files: list[Path]) -> bool:
@@ -109,15 +132,11 @@ def _is_output(folder: Path, top: Path) -> bool:
     return (
         (folder.parent == top and folder.name in _OUTPUT_FOLDERS)
         or any((folder / marker).exists() for marker in _NOT_SOURCE_MARKERS)
-        or _is_run_folder(folder)
+        or _is_ours(folder)
     )
 
 
-def _is_run_folder(folder: Path) -> bool:
+def _is_ours(folder: Path) -> bool:
     record = folder / RUN_FILE
-    return record.is_file() and b'"policy"' in record.read_bytes()
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    is_bundle = (folder / BUNDLE_FILE).is_file() and (folder / WHEELS_FOLDER).is_dir()
+    return is_bundle or (record.is_file() and b'"policy"' in record.read_bytes())

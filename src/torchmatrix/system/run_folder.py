@@ -1,12 +1,13 @@
-"""The layout of a run folder, the only thing between running and judging."""
+"""The layout of a run folder, the only thing between running and judging, and of a bundle."""
 
+import json
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from torchmatrix.model.errors import UnavailableError
-from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.model.record import Record
 
 RUN_FILE = "run.json"
 CELL_FILE = "cell.json"
@@ -17,19 +18,29 @@ PAGE_FILE = "report.html"
 MERGED_JUNIT_FILE = "merged-junit.xml"
 REPORT_FILES = (VERDICT_FILE, MARKDOWN_FILE, PAGE_FILE, MERGED_JUNIT_FILE)
 BASELINE_FOLDER = "baseline"
+EXPLANATIONS_FILE = "explanations.json"
+TRIALS_FOLDER = "bisect"
+SLURM_FILE = "slurm.json"
+BUNDLE_FILE = "bundle.json"
+WHEELS_FOLDER = "wheels"
 FORMAT = 1
 
-_Stored = TypeVar("_Stored", RunRecord, CellRecord)
+_Stored = TypeVar("_Stored", bound=Record)
 
 
 def read_record(path: Path, kind: type[_Stored]) -> _Stored:
     try:
-        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        fields = msgspec.json.decode(_as_utf8(path.read_bytes()), type=dict)
         if (version := fields.get("format", FORMAT)) != FORMAT:
             raise UnavailableError(
                 f"{path} has format {version}, and this torchmatrix reads format {FORMAT}. "
                 "Upgrade torchmatrix."
             )
         return msgspec.convert(fields, kind)
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, msgspec.DecodeError) as error:
         raise UnavailableError(f"{path} is unreadable: {error}") from error
+
+
+def _as_utf8(data: bytes) -> str:
+    """A shell's `>` on Windows writes a plan with a byte-order mark, or as UTF-16."""
+    return data.decode(json.detect_encoding(data))

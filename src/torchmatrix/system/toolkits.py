@@ -12,6 +12,7 @@ from torchmatrix.model.record import Record
 
 class Toolkit(Record, frozen=True):
     highest_gcc: int
+    lowest_driver: int
     archs: tuple[str, ...]
     packaged: bool = True
 

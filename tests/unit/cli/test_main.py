@@ -40,9 +40,7 @@ def test_a_bug_is_exit_4(monkeypatch, capsys):
 
 
 def test_the_clients_of_other_backends_load_only_when_used():
-    script = (
-        "import sys, torchmatrix.cli.run; print({'docker', 'rattler', 'nox'} & set(sys.modules))"
-    )
+    script = "import sys, torchmatrix.cli.run; print({'docker', 'rattler', 'nox', 'submitit'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

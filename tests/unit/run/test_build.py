@@ -1,15 +1,20 @@
 """When a build is reused, shown with a backend that only packs what it is given."""
 
+import sys
+
 import pytest
 from support.projects import snapshot, write_files
 
-from torchmatrix.model.config import Library
+from torchmatrix.model.config import Config, Library
 from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.plan import Cell
+from torchmatrix.run import Job
 from torchmatrix.run.build import build_library
 from torchmatrix.run.diagnosis import compiler_errors
 from torchmatrix.run.job import CellError
 from torchmatrix.system import cache
 from torchmatrix.system.log import StageLog
+from torchmatrix.system.resources import Resources
 
 PROJECT = {
     "pyproject.toml": '[build-system]\nbuild-backend = "packer"\nbackend-path = ["."]',
@@ -35,10 +40,13 @@ def source(tmp_path):
 
 @pytest.fixture
 def build(source, environment):
-    def build(contents="torch", archs=("8.0",), **env):
+    def build(contents="torch", archs=("8.0",), command=None, **env):
+        library = Library(archs=archs, env=env, command=command)
+        config = Config(file=source / "matrix.toml", library=library)
+        job = Job(config=config, cell=Cell("cell", {}), backend="host", folder=source)
         with cache.scratch() as scratch:
             log = StageLog(scratch / "log", scratch, 60, str)
-            return build_library(Library(archs=archs, env=env), source, environment, contents, log)
+            return build_library(job, environment, contents, Resources(), log)
 
     return build
 
@@ -47,16 +55,39 @@ def test_a_build_leaves_the_source_clean_and_is_reused(build, source):
     before = snapshot(source)
     first, second = build(), build()
     assert snapshot(source) == before
-    assert (first.note, second.site) == ("compiled", first.site)
+    assert (first.note, second.site) == ("compiled: new to this machine", first.site)
     assert second.note.startswith("reused")
 
 
 def test_every_input_makes_a_new_build(build, source):
-    builds = [build(), build(contents="another torch"), build(FLAG="1"), build(archs=("9.0",))]
+    builds = []
+    for change in ({"contents": "another torch"}, {"FLAG": "1"}, {"archs": ("9.0",)}):
+        build()
+        builds.append(build(**change))
+    build()
     (source / "op.h").write_text("other")
     builds.append(build())
-    assert [each.note for each in builds] == ["compiled"] * 5
-    assert [(each.site / "inputs").read_text() for each in builds[3:]] == ["first9.0", "other8.0"]
+    causes = ["the environment", "$FLAG", "$TORCH_CUDA_ARCH_LIST", "op.h"]
+    assert [each.note for each in builds] == [f"compiled: {cause} changed" for cause in causes]
+    assert [(each.site / "inputs").read_text() for each in builds[2:]] == ["first9.0", "other8.0"]
+
+
+def test_editing_a_test_or_the_config_beside_the_library_rebuilds_nothing(build, source):
+    first = build()
+    edits = ("tests/test_a.py", "tests/gpu/helpers.py", "conftest.py", "matrix.toml", "noxfile.py")
+    write_files(source, dict.fromkeys(edits, "# edited"))
+    assert build().site == first.site
+    write_files(source, {"package/tests/test_a.py": "# part of the wheel"})
+    assert build().site != first.site
+
+
+def test_a_build_command_leaves_one_wheel(build):
+    command = f"{sys.executable} -c 'import packer; packer.build_wheel(\"dist\")'"
+    assert (build(command=f"mkdir dist; {command}").site / "inputs").read_text() == "first8.0"
+    with pytest.raises(CellError, match="left 0 wheels in dist/"):
+        build(command="true")
+    with pytest.raises(CellError, match="no such target"):
+        build(command="echo no such target; false")
 
 
 def test_a_failed_build_names_its_error(build):

@@ -1,17 +1,9 @@
 """The runner, against real pytest processes that really crash."""
 
-from types import SimpleNamespace
-
 import pytest
-from support.projects import snapshot, write_files
+from support.projects import write_files
 
-from torchmatrix.config import load_config
-from torchmatrix.model.plan import Cell
-from torchmatrix.results import load_results
-from torchmatrix.run import Job, suite
-from torchmatrix.run.job import CellError
-from torchmatrix.run.pytest_process import PytestProcess
-from torchmatrix.system.log import StageLog
+from torchmatrix.run import pytest_suite
 
 AROUND = """
 import atexit, ctypes, os, signal, sys, threading, time
@@ -24,39 +16,6 @@ def test_middle():
 
 def test_after(): pass
 """
-
-
-@pytest.fixture
-def run(tmp_path, environment):
-    def run(files, settings="tests.retries = 0", *, site=None, limit=120, overhead=60, **asked):
-        files = {"tests/test_a.py": files} if isinstance(files, str) else files
-        project = write_files(tmp_path / "project", files | {"matrix.toml": settings})
-        before = snapshot(project)
-        folder = tmp_path / "cell"
-        (scratch := folder / "scratch").mkdir(parents=True)
-        config = load_config(project / "matrix.toml")
-        job = Job(config=config, cell=Cell("cell", {}), backend="host", folder=folder, **asked)
-        log = StageLog(folder / "test.log", scratch, limit, str)
-        process = PytestProcess(job, environment, site, {"torch": "2.6.0"}, log)
-        process.overhead_timeout = overhead
-        tests, error = suite.Suite(job, process, log), None
-        try:
-            tests.run()
-        except CellError as caught:
-            error = caught
-        assert snapshot(project) == before
-        junit = folder / "junit.xml"
-        found = load_results(junit).cells[0].tests if junit.exists() else {}
-        cases = {test.removeprefix("tests.test_a::"): case for test, case in found.items()}
-        return SimpleNamespace(
-            cases=cases,
-            outcomes={test: case.outcome for test, case in cases.items()},
-            error=error,
-            warnings=tests.warnings,
-            processes=log.path.read_text().count(" -m pytest "),
-        )
-
-    return run
 
 
 def test_every_kind_of_result_reaches_the_junit_file(run):
@@ -217,8 +176,8 @@ def test_a_failure_that_passes_in_a_fresh_process_is_flaky(run):
 
 
 def test_retries_are_bounded_when_everything_fails(run, monkeypatch):
-    monkeypatch.setattr(suite, "MAX_RETRIED", 10)
-    monkeypatch.setattr(suite, "RETRIED_ALONE", 2)
+    monkeypatch.setattr(pytest_suite, "MAX_RETRIED", 10)
+    monkeypatch.setattr(pytest_suite, "RETRIED_ALONE", 2)
     source = "import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_n(n): assert False"
     result = run(source, "tests.retries = 1")
     assert list(result.outcomes.values()) == ["failed"] * 30
@@ -227,7 +186,7 @@ def test_retries_are_bounded_when_everything_fails(run, monkeypatch):
 
 
 def test_restarts_are_bounded_when_everything_crashes(run, monkeypatch):
-    monkeypatch.setattr(suite, "MAX_RESTARTS", 2)
+    monkeypatch.setattr(pytest_suite, "MAX_RESTARTS", 2)
     source = (
         "import os, pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_n(n): os.abort()"
     )

@@ -5,6 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from torchmatrix.system import cache
+from torchmatrix.system.log import StageLog
+
+
+def entry(make):
+    with cache.scratch() as scratch:
+        return cache.entry("things", "key", "a thing", StageLog(scratch, scratch, 9, str), make)
 
 
 def test_an_entry_is_made_once_even_by_two_at_a_time():
@@ -16,7 +22,7 @@ def test_an_entry_is_made_once_even_by_two_at_a_time():
         (path / "file").write_text("whole")
 
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda _: cache.entry("things", "key", make), range(3)))
+        results = list(pool.map(lambda _: entry(make), range(3)))
     assert len(makers) == 1
     assert sorted(is_new for _, is_new in results) == [False, False, True]
 
@@ -27,13 +33,13 @@ def test_a_failed_entry_leaves_nothing():
         raise OSError("No space left on device")
 
     with pytest.raises(OSError, match="No space"):
-        cache.entry("things", "key", make)
+        entry(make)
     assert list(cache.folder("things").iterdir()) == []
 
 
 def test_an_entry_whose_maker_was_killed_is_made_again():
     (cache.folder("things", "key") / "half").touch()
-    path, is_new = cache.entry("things", "key", lambda _: None)
+    path, is_new = entry(lambda _: None)
     assert is_new
     assert not (path / "half").exists()
 

@@ -75,7 +75,7 @@ class _Selection:
             items[:] = [item for item in items if only & {item.nodeid, _test_id(item.nodeid)}]
         for pattern, reason in _JOB["omit"]:
             for item in items:
-                if re.fullmatch(pattern, _test_id(item.nodeid), re.DOTALL):
+                if re.fullmatch(pattern, _JOB["prefix"] + _test_id(item.nodeid), re.DOTALL):
                     item.add_marker(pytest.mark.skip(reason=reason), append=False)
 
 

@@ -1,16 +1,14 @@
-"""Runs a cell's tests to the end: again after a crash, and failed ones once more."""
+"""Runs a pytest suite to the end: again after a crash, and failed ones once more."""
 
 from collections.abc import Collection
 
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.run.crash import crash_mark, hung
 from torchmatrix.run.diagnosis import describe_ending, machine_trouble, python_error
-from torchmatrix.run.job import CellError, Job
+from torchmatrix.run.job import CellError
 from torchmatrix.run.journal import Case, Journal, Mark
-from torchmatrix.run.junit import write_junit
 from torchmatrix.run.pytest_process import PytestProcess
 from torchmatrix.system.log import Finished, StageLog
-from torchmatrix.system.run_folder import JUNIT_FILE
 
 MAX_RESTARTS = 20
 MAX_RETRIED = 200
@@ -23,30 +21,22 @@ _OK, _TESTS_FAILED, _NOTHING_COLLECTED = 0, 1, 5
 Cases = dict[str, Case]
 
 
-class Suite:
-    def __init__(self, job: Job, process: PytestProcess, log: StageLog) -> None:
-        self._job = job
+class PytestSuite:
+    def __init__(self, process: PytestProcess, retries: int, log: StageLog) -> None:
         self._process = process
+        self._retries = retries
         self._log = log
-        self._cases: Cases = {}
-        self._restarts = 0
+        self.cases: Cases = {}
+        self.restarts = 0
         self.warnings: list[str] = []
 
-    def run(self) -> str:
-        """Write the JUnit file, however the run ends, and return a summary."""
-        try:
-            self._complete(self._cases, self._job.tests, "")
-            self._retry()
-        finally:
-            if self._cases:
-                path = self._job.folder / JUNIT_FILE
-                write_junit(path, self._job.cell.id, self._cases.values(), self._log.redact)
+    def run(self, only: Collection[str]) -> None:
+        """Run the tests with these ids, or all if there are none."""
+        self._complete(self.cases, only, "")
+        self._retry()
         # A test that was asked for by id may well not exist at the merge base.
-        if not self._cases and not self._job.tests:
+        if not self.cases and not only:
             raise CellError("no-results", "pytest collected no tests.")
-        failed = sum(case.failed for case in self._cases.values())
-        restarts = f", {self._restarts} restarts" if self._restarts else ""
-        return f"{len(self._cases)} tests, {failed} failed{restarts}"
 
     def _complete(self, cases: Cases, only: Collection[str], activity: str) -> None:
         """Fill `cases`, starting pytest again for as long as it dies with tests left."""
@@ -64,9 +54,9 @@ class Suite:
             never_ran = f"{len(left) or 'the remaining'} tests never ran"
             if len(cases) == known or (journal.status is not None and not died_in_test):
                 raise CellError("no-results", f"pytest stopped early, so {never_ran}.")
-            if self._restarts == MAX_RESTARTS:
+            if self.restarts == MAX_RESTARTS:
                 raise CellError("no-results", f"After {MAX_RESTARTS} restarts, {never_ran}.")
-            self._restarts += 1
+            self.restarts += 1
 
     def _launch(
         self, cases: Cases, only: Collection[str], activity: str
@@ -118,14 +108,13 @@ class Suite:
         cases[_EXIT_CASE] = Case("", _EXIT_CASE, is_module=True, marks=[mark])
 
     def _retry(self) -> None:
-        retries = self._job.config.tests.retries
         chosen = [
-            nodeid for nodeid, case in self._cases.items() if case.failed and not case.is_module
+            nodeid for nodeid, case in self.cases.items() if case.failed and not case.is_module
         ]
-        if retries and len(chosen) > MAX_RETRIED:
+        if self._retries and len(chosen) > MAX_RETRIED:
             self.warnings.append(f"Only {MAX_RETRIED} of {len(chosen)} failed tests were retried.")
-        for _ in range(retries):
-            failed = [nodeid for nodeid in chosen[:MAX_RETRIED] if self._cases[nodeid].failed]
+        for _ in range(self._retries):
+            failed = [nodeid for nodeid in chosen[:MAX_RETRIED] if self.cases[nodeid].failed]
             batches = [*([nodeid] for nodeid in failed[:RETRIED_ALONE]), failed[RETRIED_ALONE:]]
             for batch in filter(None, batches):
                 again: Cases = {}
@@ -140,6 +129,6 @@ class Suite:
     def _note_passes(self, again: Cases, batch: list[str]) -> None:
         for nodeid in batch:
             if nodeid in again and again[nodeid].passed:
-                earlier = [mark for mark in self._cases[nodeid].marks if mark.kind != "skipped"]
+                earlier = [mark for mark in self.cases[nodeid].marks if mark.kind != "skipped"]
                 again[nodeid].marks[:0] = [Mark("attempt", m.message, m.text) for m in earlier]
-                self._cases[nodeid] = again[nodeid]
+                self.cases[nodeid] = again[nodeid]

@@ -1,10 +1,10 @@
 # Posts for forks too, since workflow_run has a token that can write. In return it runs only the
 # default branch's code, and takes the artifact as data: the report is rendered here afresh.
-name: Comment
+name: Matrix comment
 
 on:
   workflow_run: # zizmor: ignore[dangerous-triggers] nothing from the pull request is run
-    workflows: [Pull request]
+    workflows: [Matrix]
     types: [completed]
 
 permissions: {}

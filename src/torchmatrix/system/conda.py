@@ -3,14 +3,17 @@
 It runs as a child process, which gives it a log, a time limit and a clean interrupt.
 """
 
-import asyncio
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from torchmatrix.model.secrets import redactor
 from torchmatrix.system import cache
 from torchmatrix.system.log import StageLog
 from torchmatrix.system.network import download_variables
+
+_CHECK_SECONDS = 120
 
 
 def install_conda(
@@ -18,7 +21,14 @@ def install_conda(
 ) -> None:
     """Fill `prefix`. `used_at` is where it will stand when it is used, if that is elsewhere."""
     argv = [sys.executable, "-P", "-m", __name__, str(prefix), str(used_at or prefix), *specs]
-    log.run_tool(f"installing {specs[0]}", argv, download_variables())
+    log.run_tool(f"installing {specs[0]} from conda-forge", argv, download_variables())
+
+
+def check_channel() -> None:
+    """Raise UnavailableError unless a small package can be installed."""
+    with cache.scratch() as scratch:
+        log = StageLog(scratch / "log", scratch, _CHECK_SECONDS, redactor(os.environ))
+        install_conda(["tzdata"], scratch / "prefix", log)
 
 
 def installed_in(prefix: Path) -> list[str]:
@@ -50,6 +60,8 @@ async def _install(prefix: str, used_at: str, *specs: str) -> None:
 
 
 if __name__ == "__main__":
+    import asyncio
+
     try:
         asyncio.run(_install(*sys.argv[1:]))
     except Exception as error:  # rattler's errors share no base class

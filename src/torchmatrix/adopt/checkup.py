@@ -1,0 +1,151 @@
+"""What this machine can do, and how to mend what it can't."""
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+
+from packaging.version import Version
+
+from torchmatrix.environment import Backends
+from torchmatrix.environment.disk import bytes_needed, needs_download
+from torchmatrix.environment.engine import Engine
+from torchmatrix.environment.local import host_gcc
+from torchmatrix.model.axes import numbers
+from torchmatrix.model.config import Config
+from torchmatrix.model.errors import UnavailableError
+from torchmatrix.model.plan import Cell
+from torchmatrix.model.record import Record
+from torchmatrix.pipeline.planning import plan_cells
+from torchmatrix.plan.index import list_builds
+from torchmatrix.system import cache, conda, machine
+from torchmatrix.system.toolkits import known_toolkits, toolkit
+
+_BYTES_FOR_A_CELL = 8e9
+_NETWORK_REMEDY = (
+    "Check the proxy variables, SSL_CERT_FILE and {}. Offline, use `--backend host` or a bundle."
+)
+
+
+class Check(Record, frozen=True):
+    subject: str
+    found: str
+    remedy: str | None = None
+    """None if all is well."""
+    vital: bool = False
+    """Whether no new cell can be installed until it is mended."""
+
+
+def check_machine(config: Config | None) -> Iterator[Check]:
+    cells: Sequence[Cell] = ()
+    if config and config.combinations:
+        try:
+            cells = plan_cells(config).cells
+            yield Check("Plan", f"{config.file} gives {len(cells)} cells")
+        except UnavailableError as error:
+            yield Check("Plan", str(error), "Mend the index, below.", vital=True)
+    newest_of_each_major = {numbers(cuda)[0]: cuda for cuda in known_toolkits()}
+    planned = sorted({cell.axes["cuda"] for cell in cells if "cuda" in cell.axes}, key=numbers)
+    cudas = planned or [cuda for cuda in newest_of_each_major.values() if toolkit(cuda).packaged]
+
+    yield (engine := _engine())
+    yield from _gpus(cudas, config)
+    yield _compiler(cudas)
+    backend = "local" if engine.remedy else "docker"
+    yield _disk(Backends(config, backend) if config else None, cells)
+    yield from map(_index, dict.fromkeys([None, *(cell.index for cell in cells)]))
+    yield _conda_forge()
+
+
+def _engine() -> Check:
+    try:
+        engine = Engine()
+    except UnavailableError as error:
+        denied = "Permission denied" in str(error)
+        remedy = "join the group `docker`" if denied else "start an engine or set DOCKER_HOST"
+        found = "the engine refuses this user" if denied else str(error).partition(":")[0]
+        return Check("Docker", found, f"Cells run without containers. To use them, {remedy}.")
+    has_toolkit = "nvidia" in engine.runtimes or shutil.which("nvidia-container-runtime-hook")
+    if machine.gpus() and not has_toolkit:
+        remedy = "Install the NVIDIA Container Toolkit, or use `--backend local`."
+        return Check("Docker", f"engine {engine.version} can't give containers a GPU", remedy)
+    return Check("Docker", f"engine {engine.version} answers")
+
+
+def _gpus(cudas: Sequence[str], config: Config | None) -> Iterator[Check]:
+    if not (gpus := machine.gpus()):
+        has_tool = shutil.which("nvidia-smi")
+        remedy = "Kernels are compiled but not run. `torchmatrix build` makes a bundle for a GPU."
+        yield Check("GPU", "nvidia-smi finds none" if has_tool else "no NVIDIA driver", remedy)
+        return
+    archs = config.library.archs if config and config.library else ()
+    for gpu in dict.fromkeys(gpus):
+        found = f"{gpus.count(gpu)} × {gpu.name}, architecture {gpu.capability}"
+        fits = not archs or any(_runs_on(arch, gpu.capability) for arch in archs)
+        yield Check("GPU", found, None if fits else f"Add {gpu.capability} to library.archs.")
+    driver = gpus[0].driver
+    for cuda in cudas:
+        facts = toolkit(cuda)
+        if numbers(driver) < (facts.lowest_driver,):
+            remedy = f"Install driver {facts.lowest_driver} or newer, or exclude `cuda>={cuda}`."
+            yield Check("Driver", f"{driver} is too old for CUDA {cuda}", remedy)
+        elif numbers(gpus[0].capability) < numbers(facts.archs[0]):
+            remedy = f"Exclude `cuda>={cuda}` on this machine."
+            yield Check("Driver", f"CUDA {cuda} no longer supports {gpus[0].name}", remedy)
+        else:
+            yield Check("Driver", f"{driver} runs CUDA {cuda}")
+
+
+def _runs_on(arch: str, capability: str) -> bool:
+    """Machine code runs on later GPUs of its own generation, and PTX on any later one."""
+    built, present = numbers(arch), numbers(capability)
+    return built <= present and (arch.endswith("+PTX") or built[0] == present[0])
+
+
+def _compiler(cudas: Sequence[str]) -> Check:
+    version = machine.output_of("g++", "-dumpfullversion")
+    own = f"gcc {version}" if version else "no g++"
+    if unsuited := [cuda for cuda in cudas if not host_gcc({"cuda": cuda})]:
+        return Check("Compiler", f"{own} here; cells of CUDA {', '.join(unsuited)} fetch their own")
+    return Check("Compiler", f"{own} suits CUDA {', '.join(cudas)}")
+
+
+def _disk(backends: Backends | None, cells: Sequence[Cell]) -> Check:
+    move = "Set TORCHMATRIX_CACHE_DIR to another folder."
+    try:
+        with cache.scratch() as scratch:
+            free = shutil.disk_usage(scratch).free
+    except OSError as error:
+        return Check("Disk", f"{cache.root()} can't be written: {error.strerror}", move, True)
+    if re.search(r"\s", str(cache.root())):
+        return Check(
+            "Disk", f"torch can't compile under '{cache.root()}', with a space", move, True
+        )
+    need, what = _BYTES_FOR_A_CELL, "one cell"
+    if backends and cells:
+        missing = [cell for cell in cells if needs_download(backends, cell)]
+        budget = (backends.config.cache.budget_gb or math.inf) * 1e9
+        need, what = min(bytes_needed(backends, missing) if missing else 0, budget), "the plan"
+    found = f"{free / 1e9:.0f} GB are free in {cache.root()}; {what} needs {need / 1e9:.0f} GB more"
+    remedy = "Run `torchmatrix cache prune`, or set cache.budget_gb or TORCHMATRIX_CACHE_DIR."
+    return Check("Disk", found, remedy if free < need else None)
+
+
+def _index(url: str | None) -> Check:
+    name, remedy = url or "the package index", _NETWORK_REMEDY.format("UV_DEFAULT_INDEX")
+    try:
+        builds = list_builds("torch", url)
+    except UnavailableError as error:
+        return Check("Index", str(error), remedy, vital=True)
+    if not builds:
+        return Check("Index", f"{name} has no torch for {os.uname().machine} Linux", remedy, True)
+    return Check("Index", f"{name} has torch up to {max(Version(b.version) for b in builds)}")
+
+
+def _conda_forge() -> Check:
+    try:
+        conda.check_channel()
+    except (UnavailableError, OSError) as error:
+        return Check("Index", str(error), _NETWORK_REMEDY.format("pixi's mirrors"), vital=True)
+    return Check("Index", "conda-forge, which nvcc comes from, answers")

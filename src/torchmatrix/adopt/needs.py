@@ -1,0 +1,91 @@
+"""Finds the packages that a build and its tests need."""
+
+import ast
+import sys
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from torchmatrix.system.manifest import Manifest, read_requirements, requirement_name, strings
+from torchmatrix.system.setup_script import parse_python
+
+_TEST_GROUPS = ("test", "tests", "testing")
+_TEST_FILES = (
+    "requirements-test.txt",
+    "requirements_test.txt",
+    "test-requirements.txt",
+    "requirements/test.txt",
+    "tests/requirements.txt",
+    "test/requirements.txt",
+)
+_OTHER_FILES = ("requirements-dev.txt", "dev-requirements.txt", "requirements.txt")
+# What every cell has, or torch brings along.
+_IN_EVERY_CELL = {"torch", "functorch", "torchgen", "triton", "numpy", "pytest", "_pytest"}
+_IN_EVERY_CELL |= {"setuptools", "distutils", "wheel", "ninja", "packaging"}
+_IN_EVERY_CELL |= {"typing_extensions", "sympy", "jinja2", "filelock", "networkx"}
+# An import does not say who publishes it, so only these are installed without being declared.
+_WELL_KNOWN = {
+    "Cython": "cython",
+    "PIL": "pillow",
+    "cv2": "opencv-python-headless",
+    "sklearn": "scikit-learn",
+    "torch.testing._internal": "expecttest",
+    "yaml": "pyyaml",
+} | {
+    name: name
+    for name in (
+        *("einops", "expecttest", "hypothesis", "matplotlib", "numba", "pandas", "parameterized"),
+        *("psutil", "pybind11", "requests", "scipy", "torchvision", "tqdm", "transformers"),
+    )
+}
+
+
+def declared_for_tests(manifest: Manifest, imported: Collection[str]) -> list[str]:
+    """Take what is declared for tests; of what is declared for development, what they use."""
+    lines = [line for name in _TEST_GROUPS for line in manifest.group(name)]
+    lines += filter(requirement_name, strings(manifest.setup.get("tests_require")))
+    lines += [line for name in _TEST_FILES for line in read_requirements(manifest.folder / name)]
+    others = manifest.group("dev")
+    others += [line for name in _OTHER_FILES for line in read_requirements(manifest.folder / name)]
+    used = {_package(module) for module in imported}
+    for line in others:
+        name = requirement_name(line) or ""
+        lines += [line] if name in used or name.startswith("pytest-") else []
+    # Where one source gives a URL and another the bare name, the URL is the one meant.
+    by_name = {requirement_name(line): line for line in sorted(lines, key=lambda line: "@" in line)}
+    own = canonicalize_name(manifest.name)
+    return [
+        line
+        for name, line in by_name.items()
+        if name not in ("torch", own) and line not in _IN_EVERY_CELL
+    ]
+
+
+def imported_by(files: Iterable[Path]) -> set[str]:
+    """Return the outside modules that these files import unconditionally."""
+    modules = set()
+    for node in (node for path in files for node in parse_python(path).body):
+        match node:
+            case ast.Import(names):
+                modules |= {alias.name for alias in names}
+            case ast.ImportFrom(str(module), _, 0):
+                modules.add(module)
+    tops = {
+        next((known for known in _WELL_KNOWN if f"{module}.".startswith(f"{known}.")), None)
+        or module.partition(".")[0]
+        for module in modules
+    }
+    return tops - sys.stdlib_module_names - _IN_EVERY_CELL
+
+
+def undeclared(modules: Collection[str], declared: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Return the well-known packages that these modules lack, and the modules of unknown origin."""
+    names = set(map(requirement_name, declared))
+    lacking = sorted(module for module in modules if _package(module) not in names)
+    known = {_WELL_KNOWN[module] for module in lacking if module in _WELL_KNOWN}
+    return sorted(known), [module for module in lacking if module not in _WELL_KNOWN]
+
+
+def _package(module: str) -> str:
+    return _WELL_KNOWN.get(module) or canonicalize_name(module)

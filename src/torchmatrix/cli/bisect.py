@@ -1,0 +1,52 @@
+"""`torchmatrix bisect`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from torchmatrix.cli import options
+from torchmatrix.cli.display import show_progress
+from torchmatrix.environment import choose_backend
+from torchmatrix.model.bisection import SEARCHABLE_AXES
+from torchmatrix.model.errors import Exit
+from torchmatrix.pipeline.bisecting import bisect
+from torchmatrix.pipeline.trials import Trials
+from torchmatrix.report.text import inert
+from torchmatrix.results import load_results
+from torchmatrix.system import cache, interrupt
+from torchmatrix.system.files import to_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="RUN", help="a run in which the test fails")
+    parser.add_argument("--test", required=True, metavar="ID", help="its id in the report")
+    parser.add_argument(
+        "--axis", type=str.lower, choices=SEARCHABLE_AXES, help="default: found by running cells"
+    )
+    options.add_config(parser, profile=None)
+    options.add_backend(parser, host=False)
+    parser.add_argument("--format", choices=("terminal", "json"), default="terminal")
+
+
+def execute(args: argparse.Namespace) -> Exit:
+    run = load_results(args.folder)
+    config = options.config_for_running(args, run.record.plan if run.record else None)
+    logs = config.folder / "reports" / "bisect" / cache.digest(args.test)
+    with interrupt.deferred(), show_progress() as progress:
+        backends, sentence = choose_backend(config, args.backend)
+        trials = Trials(run, args.test, logs, backends, progress)
+        progress.say(f"{sentence} Logs: {logs}")
+        found = bisect(trials, args.axis)
+        interrupted = interrupt.requested()
+    if args.format == "json":
+        sys.stdout.write(to_json(found))
+    else:
+        untested = "".join(f"\n  {release}: {why}" for release, why in found.untested.items())
+        parts = (
+            f"Last good: {found.axis} {found.last_good}\nFirst bad: {found.axis} {found.first_bad}",
+            f"{found.summary} Cells run: {len(found.trials)}.{untested}",
+            f"For matrix.toml:\n\n{found.known}",
+            f"For a bug report:\n\n{found.report}",
+        )
+        print(inert("\n\n".join(parts)))
+    return Exit.INCOMPLETE if interrupted else Exit.OK

@@ -1,0 +1,63 @@
+"""Prepares cells' environments one download at a time, within the disk budget."""
+
+import threading
+from pathlib import Path
+
+from torchmatrix.environment.backends import Backends
+from torchmatrix.environment.disk import bytes_needed, needs_download
+from torchmatrix.environment.engine import engine_if_any
+from torchmatrix.environment.stock import prune
+from torchmatrix.model.environment import Environment
+from torchmatrix.model.plan import Cell
+from torchmatrix.system import cache, interrupt
+from torchmatrix.system.log import StageLog
+from torchmatrix.system.resources import Resources
+
+
+class Provider:
+    def __init__(self, backends: Backends, resources: Resources) -> None:
+        self._backends = backends
+        self._resources = resources
+        self._served: list[Path] = []
+        """The scratch folder of each cell that has its environment. It goes when the cell ends."""
+        self._lock = threading.Lock()
+
+    def prepare(self, cell: Cell, log: StageLog) -> Environment:
+        if not needs_download(self._backends, cell):
+            return self._serve(cell, log)
+        with self._resources.downloading(log):
+            if needs_download(self._backends, cell):  # unless a sibling has just seen to it
+                self._make_room(cell, log)
+            return self._serve(cell, log)
+
+    def trim(self) -> None:
+        """Come back within the budget, which the last cells and builds may have passed."""
+        if budget := self._backends.config.cache.budget_gb:
+            prune(engine_if_any(), budget * 1e9)
+
+    def _serve(self, cell: Cell, log: StageLog) -> Environment:
+        with cache.borrowed(cache.DOWNLOADS, log):
+            environment = self._backends.prepare(cell, log)
+        with self._lock:
+            self._served.append(log.scratch)
+        return environment
+
+    def _make_room(self, cell: Cell, log: StageLog) -> None:
+        if not (budget := self._backends.config.cache.budget_gb):
+            return
+        while True:
+            running = self._running() - {log.scratch}
+            room = budget * 1e9 - bytes_needed(self._backends, [cell])
+            log.show("making room")
+            removed, left = prune(engine_if_any(), max(room, 0))
+            for item in removed:
+                log.write(f"Evicted for the budget of {budget:g} GB: {item.kind} {item.title}")
+            if left <= room or not running:
+                return
+            with log.waiting("another cell to free the disk"):
+                while running <= self._running():
+                    interrupt.pause()
+
+    def _running(self) -> set[Path]:
+        with self._lock:
+            return set(filter(Path.exists, self._served))

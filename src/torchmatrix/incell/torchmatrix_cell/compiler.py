@@ -1,0 +1,86 @@
+"""Stands in for a compiler, and hands ccache a command that is the same in equal cells.
+
+It is run as a script for every file that a build compiles: `compiler.py SETTINGS COMPILER ARGS`.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+_INCLUDE_VARIABLES = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_INCLUDE_OPTION = re.compile(r"(-I|-isystem=?|--include-path=|)(/.*)")
+_WRITES_DEPENDENCIES = {"-MD", "--generate-dependencies-with-compile"}
+_SKIPS_SYSTEM_HEADERS = {"-MMD", "--generate-nonsystem-dependencies-with-compile"}
+
+
+def main() -> None:
+    settings = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    os.environ["PATH"] = os.environ["PATH"].replace(settings["stand_ins"] + os.pathsep, "")
+    name, *arguments = (word.replace(*settings["toolkit"]) for word in sys.argv[2:])
+    compiler = shutil.which(name) or name
+    is_nvcc = Path(compiler).name == "nvcc"
+    if not {"-c", "-dc"} & set(arguments) or "-o" not in arguments[:-1]:
+        os.execv(compiler, [compiler, *arguments])
+
+    arguments = [_through_links(word, settings["links"]) for word in arguments]
+    for variable in filter(os.environ.get, _INCLUDE_VARIABLES):
+        folders = os.environ[variable].split(os.pathsep)
+        os.environ[variable] = os.pathsep.join(
+            _through_links(f, settings["links"]) for f in folders
+        )
+    if "clang" not in " ".join([settings["gcc"], *arguments]):
+        # Else gcc may name a header by its real path, and ccache would check another cell's copy.
+        arguments.append("-Xcompiler=" * is_nvcc + "-fno-canonical-system-headers")
+    if is_nvcc:
+        arguments = _listing_every_header(arguments)
+    identity = [settings["gcc"], settings["nvcc"] if is_nvcc else "", settings["namesakes"]]
+    os.environ["CCACHE_NAMESPACE"] = _digest(identity)
+    _wait_for_twin(
+        _digest([identity, [word.replace(settings["scratch"], "") for word in arguments]])
+    )
+    os.execv(settings["ccache"], [settings["ccache"], compiler, *arguments])
+
+
+def _through_links(word: str, links: dict[str, str]) -> str:
+    """Reach the cell's headers by a relative path that names no cell."""
+    found = _INCLUDE_OPTION.fullmatch(word)
+    for real, link in links.items():
+        if found and f"{found[2]}/".startswith(f"{real}/"):
+            return found[1] + os.path.relpath(link) + found[2][len(real) :]
+    return word
+
+
+def _listing_every_header(arguments: list[str]) -> list[str]:
+    """ccache must take nvcc's own list of headers.
+
+    By itself it preprocesses for the first architecture only, and so misses a header that the
+    host code or another architecture includes.
+    """
+    os.environ["CCACHE_DEPEND"] = "1"
+    os.environ.pop("CCACHE_NODIRECT", None)
+    arguments = ["-MD" if word in _SKIPS_SYSTEM_HEADERS else word for word in arguments]
+    if _WRITES_DEPENDENCIES & set(arguments):
+        return arguments
+    return [*arguments, "-MD", "-MF", arguments[arguments.index("-o") + 1] + ".d"]
+
+
+def _wait_for_twin(command: str) -> None:
+    """If another cell is running this very command, wait for its result instead of racing it."""
+    descriptor = os.open(Path(os.environ["CCACHE_DIR"], "compiling"), os.O_RDWR | os.O_CREAT)
+    os.set_inheritable(descriptor, True)
+    fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, int(command[:7], 16))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+if __name__ == "__main__":
+    main()

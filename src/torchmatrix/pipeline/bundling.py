@@ -1,0 +1,61 @@
+"""Builds cells into a bundle."""
+
+import os
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torchmatrix.environment import choose_backend, describe_disk_need
+from torchmatrix.model.bundle import Bundle
+from torchmatrix.model.config import Config
+from torchmatrix.model.errors import UsageError
+from torchmatrix.model.progress import Progress
+from torchmatrix.model.run import CellRecord
+from torchmatrix.model.secrets import redactor
+from torchmatrix.pipeline.choosing import choose_cells
+from torchmatrix.pipeline.matrix import make_jobs
+from torchmatrix.pipeline.options import RunOptions
+from torchmatrix.pipeline.scheduler import Scheduler
+from torchmatrix.system import git, interrupt, project
+from torchmatrix.system.files import checksum, to_json, write_atomically
+from torchmatrix.system.run_folder import BUNDLE_FILE, CELL_FILE, WHEELS_FOLDER, read_record
+
+
+def build_bundle(
+    config: Config, options: RunOptions, out: Path, progress: Progress
+) -> list[CellRecord]:
+    """Return each cell's record. One that failed is in the bundle too, so its report shows that."""
+    if out.exists() and not (out / BUNDLE_FILE).is_file() and (out.is_file() or any(out.iterdir())):
+        raise UsageError(f"{out} is there, and is not a bundle. Choose another --out.")
+    with interrupt.deferred():
+        backends, sentence = choose_backend(config, options.backend)
+        choice = choose_cells(config, options, backends)
+        for message in filter(None, (sentence, describe_disk_need(backends, choice.plan.cells))):
+            progress.say(message)
+        bundle = Bundle(
+            date=datetime.now(UTC).replace(microsecond=0),
+            commit=git.head(config.folder),
+            source=project.library_digest(config),
+            plan=choice.plan,
+            shard=choice.shard,
+        )
+        shutil.rmtree(out, ignore_errors=True)
+        (out / WHEELS_FOLDER).mkdir(parents=True)
+        _write(out, bundle, config)  # so that the folder is never taken for source code
+        jobs = make_jobs(out, choice, options, backends)
+        jobs = [replace(job, wheels=out / WHEELS_FOLDER) for job in jobs]
+        Scheduler(backends, progress, len(jobs), options.jobs).run(jobs)
+        interrupt.check()
+    if project.library_digest(config) != bundle.source:
+        raise UsageError(f"{config.library_folder} changed during the build. Build again.")
+    files = sorted(path for path in out.rglob("*") if path.is_file() and path != out / BUNDLE_FILE)
+    checksums = {path.relative_to(out).as_posix(): checksum(path) for path in files}
+    _write(out, replace(bundle, checksums=checksums), config)
+    return [read_record(job.folder / CELL_FILE, CellRecord) for job in jobs]
+
+
+def _write(out: Path, bundle: Bundle, config: Config) -> None:
+    redact = redactor({**os.environ, **config.variables})
+    write_atomically(out / BUNDLE_FILE, redact(to_json(bundle)))

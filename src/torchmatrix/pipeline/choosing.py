@@ -1,0 +1,104 @@
+"""Settles which cells a command works on."""
+
+from functools import cache
+
+from msgspec.structs import replace
+
+from torchmatrix.environment import Backends
+from torchmatrix.model.axes import DEFAULT_VARIANT, Axes, cell_id
+from torchmatrix.model.config import Config
+from torchmatrix.model.errors import UsageError
+from torchmatrix.model.plan import Cell
+from torchmatrix.model.run import Shard
+from torchmatrix.pipeline.options import Choice, RunOptions
+from torchmatrix.pipeline.planning import plan_cells
+from torchmatrix.plan import observed_plan, select, split
+from torchmatrix.run import observe_axes
+from torchmatrix.system import project
+
+
+def choose_cells(config: Config, options: RunOptions, backends: Backends) -> Choice:
+    _check_paths(config)
+
+    @cache
+    def observe(setup: str | None) -> Axes:
+        return observe_axes(config, Cell("host", {}, setup=setup), backends.prepare)
+
+    if choice := options.stored:
+        _check_against_config(config, choice)
+        if choice.bundle and backends.default == "host":
+            choice = _on_this_host(choice, observe(None))
+        if choice.plan.cells:
+            choice = replace(choice, plan=select(config, choice.plan, options.where, options.cells))
+    elif backends.default == "host":
+        choice = Choice(
+            select(config, observed_plan(config, observe), options.where, options.cells)
+        )
+    else:
+        choice = Choice(plan_cells(config, options.where, options.cells))
+
+    if options.shard:
+        number, count = options.shard
+        whole = choice.shard.whole if choice.shard else choice.plan
+        part = split(choice.plan, count)[number - 1]
+        choice = replace(choice, plan=part, shard=Shard(number, count, whole))
+    return choice
+
+
+def _check_paths(config: Config) -> None:
+    if config.library and (library := config.library_folder):
+        needed = ("." if config.library.command else "pyproject.toml", "setup.py")
+        if not any((library / name).exists() for name in needed):
+            where = config.locate("library.path")
+            raise UsageError(f"{where}: {library} holds neither a pyproject.toml nor a setup.py.")
+        project.read_packaging(library)
+    for suite in config.test_suites:
+        for path in config.paths_of(suite):
+            if not path.exists():
+                table = f"suites.{suite.name}" if suite.name else "tests"
+                raise UsageError(f"{config.locate(f'{table}.paths')}: {path} does not exist.")
+
+
+def _check_against_config(config: Config, choice: Choice) -> None:
+    for cell in choice.plan.cells:
+        variant = cell.axes.get("variant", DEFAULT_VARIANT)
+        if variant not in (DEFAULT_VARIANT, *config.variants):
+            where = config.locate(f"variants.{variant}")
+            raise UsageError(f"{where} is missing, and the cell {cell.id} needs it.")
+    if choice.bundle and choice.bundle.source != project.library_digest(config):
+        commit = f" Check out {choice.bundle.commit[:10]}," if choice.bundle.commit else ""
+        raise UsageError(
+            f"The bundle was built from other sources than {config.library_folder or 'none'}."
+            f"{commit} {'or build' if commit else 'Build'} it anew."
+        )
+
+
+def _on_this_host(choice: Choice, host: Axes) -> Choice:
+    """The host's cuDNN is the one that will be loaded, so it takes the label's place."""
+
+    def fits(cell: Cell) -> bool:
+        return all(cell.axes.get(axis) == host[axis] for axis in ("torch", "python"))
+
+    if not (host and choice.plan.cells):  # each cell will say what is wrong
+        return choice
+    if not any(map(fits, choice.plan.cells)):
+        built = dict.fromkeys(_describe(cell.axes) for cell in choice.plan.cells)
+        raise UsageError(
+            f"The bundle was built for {' and '.join(built)}, but this host has {_describe(host)}. "
+            "Build one for those, or name another interpreter with --python."
+        )
+    cells, prebuilt = {}, {}
+    for cell in choice.plan.cells:
+        own = cell
+        if fits(cell) and "cudnn" in host and not choice.shard:  # shards must keep their ids
+            axes = cell.axes | {"cudnn": host["cudnn"]}
+            own = replace(cell, id=cell_id(axes, cell.name), axes=axes)
+        if own.id not in cells or own == cell:
+            cells[own.id], prebuilt[own.id] = own, choice.prebuilt[cell.id]
+    return replace(
+        choice, plan=replace(choice.plan, cells=tuple(cells.values())), prebuilt=prebuilt
+    )
+
+
+def _describe(axes: Axes) -> str:
+    return f"torch {axes.get('torch')} on Python {axes.get('python')}"

@@ -1,0 +1,61 @@
+"""Runs cells on this machine, several at once."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from math import inf
+
+from torchmatrix.environment import Backends, Provider
+from torchmatrix.model.progress import Progress
+from torchmatrix.model.run import CellRecord
+from torchmatrix.results import load_results
+from torchmatrix.run import Job, Services, run_cell
+from torchmatrix.system import cache, interrupt
+from torchmatrix.system.files import write_json
+from torchmatrix.system.resources import Resources
+from torchmatrix.system.run_folder import CELL_FILE
+
+AfterCell = Callable[[], None]
+
+
+class Scheduler:
+    def __init__(
+        self, backends: Backends, progress: Progress, cells: int = 1, jobs: int | None = None
+    ) -> None:
+        resources = Resources(max(cells, 1), jobs)
+        self._config = backends.config
+        self._provider = Provider(backends, resources)
+        self.services = Services(self._provider.prepare, resources, progress, load_results)
+
+    def run(self, jobs: Sequence[Job], after_cell: AfterCell = lambda: None) -> None:
+        """After an interrupt the remaining cells get no record, which reads as `not-run`."""
+        key = cache.digest(str(self._config.folder))
+        seconds = cache.recall("durations", key, dict[str, float]) or {}
+        # Under a budget the plan's order is better: it keeps together what shares a torch.
+        if not self._config.cache.budget_gb:
+            jobs = sorted(jobs, key=lambda job: -seconds.get(job.cell.id, inf))
+
+        def work(job: Job) -> None:
+            if interrupt.requested():
+                return
+            record = run_cell(job, self.services)
+            save_record(job, record, self.services.progress)
+            if record.status == "tested" and not job.tests:
+                seconds[record.id] = sum(stage.seconds for stage in record.stages)
+            after_cell()
+
+        with ThreadPoolExecutor(self.services.resources.cells_at_once) as threads:
+            futures = [threads.submit(work, job) for job in jobs]
+        for future in futures:
+            future.result()
+        cache.store("durations", key, seconds)
+        if not interrupt.requested():
+            self._provider.trim()
+
+
+def save_record(job: Job, record: CellRecord, progress: Progress) -> None:
+    progress.finished(record)
+    try:
+        # Last of a cell's files: its presence says that the others are whole.
+        write_json(job.folder / CELL_FILE, record)
+    except OSError as error:
+        progress.say(f"{job.folder / CELL_FILE} could not be written: {error.strerror}.")

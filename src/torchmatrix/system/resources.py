@@ -1,0 +1,89 @@
+"""Shares this machine's cores, memory and GPUs among the cells that run at once."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Generic, TypeVar
+
+from torchmatrix.system import interrupt, machine
+from torchmatrix.system.log import StageLog
+
+_Unit = TypeVar("_Unit")
+
+_BYTES_FOR_A_COMPILE = 3 << 30  # what torch's headers take
+_BYTES_FOR_A_SUITE = 4 << 30
+_MOST_SUITES_ON_CPU = 8
+_CELLS_AHEAD = 2
+"""While others test, one cell can download and one compile."""
+
+
+class Pool(Generic[_Unit]):
+    """Lends units in the order in which they were asked for."""
+
+    def __init__(self, title: str, units: Iterable[_Unit]) -> None:
+        self._title = title
+        self._free = list(units)
+        self._queue: deque[object] = deque()
+        self._changed = threading.Condition()
+        self.size = len(self._free)
+
+    @contextmanager
+    def lend(self, count: int, log: StageLog) -> Iterator[list[_Unit]]:
+        with log.waiting(self._title):
+            units = self._take(max(1, min(count, self.size)))
+        try:
+            yield units
+        finally:
+            with self._changed:
+                self._free += units
+                self._changed.notify_all()
+
+    def _take(self, count: int) -> list[_Unit]:
+        with self._changed:
+            self._queue.append(turn := object())
+            try:
+                while self._queue[0] is not turn or len(self._free) < count:
+                    self._changed.wait(interrupt.POLL_SECONDS)
+                    interrupt.check()
+                return [self._free.pop(0) for _ in range(count)]
+            finally:
+                self._queue.remove(turn)
+                self._changed.notify_all()
+
+
+class Resources:
+    def __init__(self, cells: int = 1, jobs: int | None = None) -> None:
+        """`jobs` is how many cells may be under way at once; by default, what the machine bears."""
+        cores, memory, gpus = machine.cores(), machine.memory(), machine.visible_gpus()
+        bearable = min(cores, memory // 2 // _BYTES_FOR_A_SUITE, _MOST_SUITES_ON_CPU)
+        suites = max(1, min(cells, jobs or len(gpus) or bearable, len(gpus) or cells))
+        self.cells_at_once = min(cells, jobs or suites + _CELLS_AHEAD)
+        for_suites = suites * _BYTES_FOR_A_SUITE if self.cells_at_once > 1 else 0
+        compilers = max(1, min(cores, (memory - for_suites) // _BYTES_FOR_A_COMPILE))
+
+        # A suite that runs alone sees the whole machine, as it would without torchmatrix.
+        shares: list[dict[str, str]] = [{} for _ in range(suites)]
+        for number, share in enumerate(shares if suites > 1 else ()):
+            share["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(cores // suites or 1))
+            share |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpus else {}
+        self._suites = Pool("a GPU" if gpus else "cores to test on", shares)
+        self._compilers = Pool("cores to compile on", range(compilers))
+        self._network = Pool("another cell's download", [None])
+
+    def downloading(self, log: StageLog) -> AbstractContextManager[object]:
+        """One download fills the line, and its cell can then start soonest."""
+        return self._network.lend(1, log)
+
+    @contextmanager
+    def compiling(self, files: int, log: StageLog) -> Iterator[int]:
+        """Yield how many compilers may run at once."""
+        with self._compilers.lend(files, log) as compilers:
+            yield len(compilers)
+
+    @contextmanager
+    def testing(self, log: StageLog) -> Iterator[dict[str, str]]:
+        """Yield the variables that keep a suite to its own GPU and its share of the cores."""
+        with self._suites.lend(1, log) as (share,):
+            yield share

@@ -1,0 +1,126 @@
+"""`torchmatrix merge`, on run folders as machines with other GPUs leave them."""
+
+import uuid
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+from support.projects import read_json, snapshot
+
+from torchmatrix.cli import main
+from torchmatrix.model.axes import cell_id
+from torchmatrix.model.plan import Cell, Plan
+from torchmatrix.model.run import CellRecord, Machine, RunRecord, Shard
+from torchmatrix.system.files import write_json
+
+OLD, NEW = (Cell(cell_id(axes), axes) for axes in ({"torch": "2.5.1"}, {"torch": "2.6.0"}))
+WHOLE = Plan(cells=(OLD, NEW))
+_moments = count()
+
+
+def write_run(folder, results, gpu=None, commit="a" * 40, sharded=False, **fields):
+    """`results` has, for each cell, `passed`, `failed`, a status, or None for no record."""
+    record = RunRecord(
+        id=uuid.uuid4().hex,
+        date=datetime.fromtimestamp(next(_moments), UTC),
+        commit=commit,
+        machine=Machine(gpu=gpu),
+        plan=Plan(cells=tuple(cell for cell, _ in results)),
+        shard=Shard(1, 2, WHOLE) if sharded else None,
+        **fields,
+    )
+    write_json(folder / "run.json", record)
+    for cell, result in results:
+        if result in ("passed", "failed"):
+            seen = {"observed": {"gpu": gpu} if gpu else {}, "machine": Machine(gpu=gpu)}
+            write_json(
+                folder / cell.id / "cell.json", CellRecord(id=cell.id, axes=cell.axes, **seen)
+            )
+            failure = '<failure message="wrong"/>' if result == "failed" else ""
+            case = f'<testsuite><testcase classname="t" name="a">{failure}</testcase></testsuite>'
+            (folder / cell.id / "junit.xml").write_text(case)
+        elif result:
+            write_json(folder / cell.id / "cell.json", CellRecord(axes=cell.axes, status=result))
+    return folder
+
+
+@pytest.fixture
+def run(tmp_path):
+    return lambda *results, **more: write_run(tmp_path / uuid.uuid4().hex, results, **more)
+
+
+@pytest.fixture
+def merge(tmp_path):
+    def merge(*folders):
+        status = main(["merge", *map(str, folders), "--out", str(tmp_path / "all")])
+        verdict = read_json(tmp_path / "all/verdict.json")
+        return status, {cell["id"]: cell["status"] for cell in verdict["cells"]}, verdict
+
+    return merge
+
+
+def test_shards_give_one_verdict_and_stay_untouched(run, merge):
+    shards = [run((OLD, "passed"), sharded=True), run((NEW, "failed"), sharded=True), run()]
+    before = [snapshot(shard) for shard in shards]
+    status, cells, verdict = merge(*shards, shards[0])
+    assert (status, list(cells)) == (1, [OLD.id, NEW.id])
+    assert verdict["findings"][0]["conditions"] == ["torch>=2.6.0"]
+    assert [snapshot(shard) for shard in shards] == before
+
+
+def test_a_shard_that_never_reported_is_not_run(run, merge):
+    assert merge(run((OLD, "passed"), sharded=True))[:2] == (
+        3,
+        {OLD.id: "tested", NEW.id: "not-run"},
+    )
+
+
+def test_one_cell_on_three_gpus_stays_three_cells(run, merge):
+    results = {"sm70": "passed", "sm80": "failed", "sm100": "passed"}
+    _, cells, verdict = merge(*(run((OLD, result), gpu=gpu) for gpu, result in results.items()))
+    assert list(cells) == [f"{OLD.id}-{gpu}" for gpu in results]
+    assert verdict["findings"][0]["conditions"] == ["gpu==sm80"]
+
+
+def test_each_gpu_owes_every_cell_of_a_plan_that_ran_on_several(run, merge):
+    _, cells, _ = merge(
+        run((OLD, "passed"), gpu="sm70", sharded=True),
+        run((OLD, "passed"), (NEW, "setup-failed"), gpu="sm90", sharded=True),
+    )
+    assert (cells[f"{NEW.id}-sm70"], cells[f"{NEW.id}-sm90"]) == ("not-run", "setup-failed")
+
+
+def test_shards_that_landed_on_other_gpus_are_complete(run, merge):
+    shards = [
+        run((c, "passed"), gpu=gpu, sharded=True) for c, gpu in ((OLD, "sm80"), (NEW, "sm90"))
+    ]
+    assert merge(*shards)[0] == 0
+
+
+def test_a_rerun_replaces_an_unfinished_attempt_and_never_a_result(run, merge):
+    status, cells, _ = merge(
+        run((OLD, None), (NEW, "setup-failed"), gpu="sm90"),
+        run((OLD, "failed"), (NEW, "interrupted"), gpu="sm90"),
+        run((OLD, "passed"), (NEW, "passed"), gpu="sm90"),
+    )
+    assert (status, cells) == (1, dict.fromkeys([OLD.id, f"{OLD.id}-run2", NEW.id], "tested"))
+
+
+def test_reruns_at_the_merge_base_are_merged_too(run, merge):
+    folders = [run((OLD, "failed"), gpu=gpu) for gpu in ("sm70", "sm90")]
+    for folder, result in zip(folders, ("failed", "passed"), strict=True):
+        write_run(folder / "baseline", [(OLD, result)], commit="b" * 40, selected_tests=("t::a",))
+    states = {f["baseline"]: f["cells"] for f in merge(*folders)[2]["findings"]}
+    assert states == {"existing": [f"{OLD.id}-sm70"], "new": [f"{OLD.id}-sm90"]}
+
+
+def test_other_commits_and_other_folders_are_refused(run, tmp_path, capsys):
+    one, other = run((OLD, "passed")), run((NEW, "passed"), commit="b" * 40)
+    for arguments, complaint in (
+        ([one, other, "--out", tmp_path / "all"], "different commits"),
+        ([tmp_path, "--out", tmp_path / "all"], "not a run folder"),
+        ([one, "--out", one], "would overwrite"),
+    ):
+        assert main(["merge", *map(str, arguments)]) == 2
+        assert complaint in capsys.readouterr().err
+    assert not (tmp_path / "all").exists()
