@@ -3,11 +3,12 @@
 The `run` steps are executed as they are written. Actions are replaced by copies between folders.
 """
 
+import json
 import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -20,14 +21,27 @@ def load_workflow(name):
 
 
 @dataclass
-class Job:
-    workspace: Path
+class Run:
+    """A workflow's outcome, with the workspace and summary of its last job."""
+
+    workspace: Path = Path()
     status: int = 0
     log: str = ""
+    jobs: list = field(default_factory=list)
 
     @property
     def summary(self):
         return (self.workspace.parent / "summary.md").read_text()
+
+
+def expanded(values, context):
+    """Of `a || b`, only the default is known here."""
+
+    def value(found):
+        name, _, default = found[1].partition(" || ")
+        return str(context.get(name, default.strip("'")))
+
+    return {key: re.sub(r"\$\{\{ (.*?) }}", value, str(text)) for key, text in values.items()}
 
 
 @dataclass
@@ -39,45 +53,63 @@ class Runner:
     def artifact(self, name):
         return self.storage / "artifacts" / name
 
-    def run(self, workflow, context, **variables):
-        """Run a workflow's only job. `context` has the value of each expression that it uses."""
-        (definition,) = load_workflow(workflow)["jobs"].values()
-        home = Path(tempfile.mkdtemp(dir=self.storage))
-        job = Job(home / "workspace")
-        variables = self.variables | variables
-        context = context | {"runner.temp": home, "github.token": variables.pop("GITHUB_TOKEN")}
+    def run(self, workflow, context, lost_shard=None, **variables):
+        """`context` has the value of each expression that only GitHub knows."""
+        run = Run()
+        self._run_jobs(workflow, dict(context), self.variables | variables, lost_shard, run)
+        return run
+
+    def _run_jobs(self, workflow, context, variables, lost_shard, run):
+        for name, job in load_workflow(workflow)["jobs"].items():
+            if "uses" in job:
+                inputs = {f"inputs.{k}": v for k, v in expanded(job["with"], context).items()}
+                self._run_jobs(Path(job["uses"]).name, context | inputs, variables, lost_shard, run)
+                continue
+            entries = [{}]
+            if "strategy" in job:
+                source = re.search(r"fromJSON\((.*)\)", job["strategy"]["matrix"])[1]
+                entries = json.loads(context[source])["include"]
+            for entry in entries:
+                if name == "test" and entry["number"] == lost_shard:
+                    continue
+                own = context | {f"matrix.{key}": value for key, value in entry.items()}
+                run.jobs.append(name)
+                self._run_steps(job["steps"], own, dict(variables), run)
+                outputs = expanded(job.get("outputs", {}), own)
+                context |= {f"needs.{name}.outputs.{key}": text for key, text in outputs.items()}
+
+    def _run_steps(self, steps, context, variables, run):
+        home, failed = Path(tempfile.mkdtemp(dir=self.storage)), False
+        (workspace := home / "workspace").mkdir()
+        run.workspace, outputs = workspace, home / "outputs"
+        context |= {"runner.temp": home, "github.token": variables.pop("GITHUB_TOKEN")}
         variables |= {
             "GITHUB_ACTIONS": "true",
+            "GITHUB_OUTPUT": str(outputs),
             "GITHUB_STEP_SUMMARY": str(home / "summary.md"),
             "RUNNER_TEMP": str(home),
         }
-
-        def expanded(values):
-            return {
-                name: re.sub(r"\$\{\{ (.*?) }}", lambda found: str(context[found[1]]), str(value))
-                for name, value in values.items()
-            }
-
-        for step in definition["steps"]:
-            if job.status and "!cancelled()" not in step.get("if", ""):
+        for step in steps:
+            if failed and "!cancelled()" not in step.get("if", ""):
                 continue
             if "uses" in step:
-                self._act(step["uses"].partition("@")[0], expanded(step["with"]), job.workspace)
+                self._act(
+                    step["uses"].partition("@")[0], expanded(step["with"], context), workspace
+                )
             elif step["name"] != "Install torchmatrix":
-                self._execute(step["run"], variables | expanded(step.get("env", {})), job)
-        return job
-
-    def _execute(self, script, variables, job):
-        done = subprocess.run(
-            ["bash", "-e", "-c", script],
-            cwd=job.workspace,
-            env=variables,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        job.log += done.stdout + done.stderr
-        job.status = job.status or done.returncode
+                outputs.write_text("")
+                done = subprocess.run(
+                    ["bash", "-e", "-c", step["run"]],
+                    cwd=workspace,
+                    env=variables | expanded(step.get("env", {}), context),
+                    capture_output=True,
+                    text=True,
+                    check=False,
+                )
+                run.log += done.stdout + done.stderr
+                run.status, failed = run.status or done.returncode, failed or done.returncode
+                for key, _, text in (x.partition("=") for x in outputs.read_text().splitlines()):
+                    context[f"steps.{step['id']}.outputs.{key}"] = text
 
     def _act(self, action, inputs, workspace):
         cache = self.storage / "cache"
@@ -92,13 +124,21 @@ class Runner:
             case "cache/save":
                 shutil.copytree(workspace / inputs["path"], cache / inputs["key"])
             case "upload-artifact":
-                paths, target = inputs["path"].split(), self.artifact(inputs["name"])
-                shutil.rmtree(target, ignore_errors=True)
-                for path in paths:
-                    shutil.copytree(
-                        workspace / path, target / Path(path).name if paths[1:] else target
-                    )
+                self._upload([workspace / path for path in inputs["path"].split()], inputs["name"])
             case "download-artifact":
-                shutil.copytree(self.artifact(inputs["name"]), inputs["path"])
+                for source in self.artifact("").glob(inputs.get("pattern") or inputs["name"]):
+                    shutil.copytree(source, workspace / inputs["path"], dirs_exist_ok=True)
             case other:
                 assert other == "setup-python", f"{action} has no stand-in"
+
+    def _upload(self, paths, name):
+        target = self.artifact(name)
+        shutil.rmtree(target, ignore_errors=True)
+        target.mkdir(parents=True)
+        for path in paths:
+            if path.is_file():
+                shutil.copy(path, target)
+            else:
+                shutil.copytree(
+                    path, target / path.name if paths[1:] else target, dirs_exist_ok=True
+                )

@@ -135,3 +135,27 @@ def test_no_container_outlives_the_run(tmp_path, engine, ending):
     if ending == signal.SIGTERM:
         assert (run.returncode, engine.api.containers()) == (3, [])
     wait_until(lambda: not engine.api.containers(all=True), 30)
+
+
+def test_shell_enters_the_container(tmp_path, engine):
+    write_files(tmp_path, PASSING | {"matrix.toml": CONFIG})
+    script = "command -v python; ls tests; exit 7"
+    done = torchmatrix("shell", "torch2.6.0", "--", "sh", "-c", script, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (7, "/opt/torchmatrix/tools/bin/python\ntest_a.py\n")
+
+
+def test_pruning_removes_the_images_that_no_container_uses(tmp_path, engine):
+    """Last, as it undoes what the others have built."""
+    write_files(tmp_path, PASSING | {"matrix.toml": CONFIG})
+    torchmatrix("run", cwd=tmp_path)
+    elsewhere = {"TORCHMATRIX_CACHE_DIR": str(tmp_path / "cache")}
+    assert IMAGE.partition(":")[2] in torchmatrix("cache", env=elsewhere).stdout
+
+    container = engine.containers.create(IMAGE, "true", network_mode="none")
+    try:
+        assert "all of it in use" in torchmatrix("cache", "prune", env=elsewhere).stdout
+        assert [image.id for image in engine.images.list("torchmatrix")] == [container.image.id]
+    finally:
+        container.remove()
+    assert "0.00 GB are left" in torchmatrix("cache", "prune", env=elsewhere).stdout
+    assert [image.tags for image in engine.images.list(all=True)] == [[f"{BASE}:latest"]]

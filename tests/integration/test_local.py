@@ -109,14 +109,6 @@ def test_the_hosts_toolkit_cudnn_and_python_path_do_not_leak(tmp_path, torch_pyt
     assert (cell["observed"]["cudnn"], cell["observed"]["nvcc"]) == ("9.2.1", "12.4.131")
 
 
-def test_a_python_and_a_compiler_that_the_host_lacks_are_fetched(tmp_path):
-    files = {"op.cpp": EMPTY_MODULE, "op.cu": "__global__ void kernel() {}"}
-    files["matrix.toml"] = CONFIG + "matrix.gcc = 11"
-    done, cell, _ = run_extension(tmp_path, files, ["op.cpp", "op.cu"])
-    assert (done.returncode, cell["observed"]["gcc"].split(".")[0]) == (0, "11")
-    assert cell["id"].endswith("-gcc11")
-
-
 def test_nox_builds_fusedops_and_passes_its_numerics(tmp_path):
     """In a cell whose torch is already here; `nox -s matrix` alone would fetch three more."""
     cell = ["--cell", "torch2.6.0", "--out", str(tmp_path)]

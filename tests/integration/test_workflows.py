@@ -3,10 +3,8 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
-import sys
 import sysconfig
 
 import pytest
@@ -15,17 +13,17 @@ from integration.github_server import TOKEN, environment_for, serving
 from integration.services import require
 
 SUITE = """
-import torch
+import math
 
 def test_sum():
-    assert torch.ones(3).sum().item() == {sum}
+    assert math.fsum([1, 1, 1]) == {sum}
 
 def test_mean():
-    assert torch.ones(3).mean().item() == {mean}
+    assert math.fsum([1, 1, 1]) / 3 == {mean}
 """
 CONFIG = """
 tests = { paths = ["tests"], retries = 0 }
-matrix = { torch = "latest" }
+matrix = { torch = "2.6.0" }
 profiles = { pr = {}, nightly = {} }
 """
 
@@ -46,42 +44,41 @@ def test_the_linters_find_nothing(command):
 
 @pytest.mark.parametrize(
     ("name", "writable"),
-    [("pull-request.yml", []), ("comment.yml", ["pull-requests"]), ("nightly.yml", ["issues"])],
+    [
+        ("matrix-cells.yml", []),
+        ("matrix-pull-request.yml", []),
+        ("matrix-comment.yml", ["pull-requests"]),
+        ("matrix-nightly.yml", ["issues"]),
+    ],
 )
 def test_each_workflow_may_write_only_what_it_must(name, writable):
     workflow = load_workflow(name)
-    (job,) = workflow["jobs"].values()
+    granted = [
+        entry for job in workflow["jobs"].values() for entry in job.get("permissions", {}).items()
+    ]
     assert workflow["permissions"] == {}
-    assert [scope for scope, level in job["permissions"].items() if level == "write"] == writable
+    assert [scope for scope, level in granted if level == "write"] == writable
 
 
 def test_the_poster_follows_the_pull_request_run_and_checks_out_none_of_its_code():
-    poster = load_workflow("comment.yml")
+    poster = load_workflow("matrix-comment.yml")
     triggers = poster[True]  # YAML reads the key `on` as true.
-    assert triggers["workflow_run"]["workflows"] == [load_workflow("pull-request.yml")["name"]]
+    assert triggers["workflow_run"]["workflows"] == [
+        load_workflow("matrix-pull-request.yml")["name"]
+    ]
     (checkout,) = (s for s in poster["jobs"]["comment"]["steps"] if "checkout" in s.get("uses", ""))
     assert checkout["with"] == {"persist-credentials": False}
 
 
 class Project:
-    """A repository whose workflows run on the host backend."""
-
-    def __init__(self, folder, server, torch_python):
+    def __init__(self, folder, server):
         self.server, self.repository = server, folder / "repository"
         (self.repository / "tests").mkdir(parents=True)
         (self.repository / "matrix.toml").write_text(CONFIG)
         self._git("init", "-q", "-b", "main")
         self._git("commit", "-q", "--allow-empty", "-m", "Start")
-        host = f"--backend host --python {shlex.quote(str(torch_python))}"
-        command = folder / "bin" / "torchmatrix"
-        command.parent.mkdir()
-        command.write_text(
-            f'#!/bin/sh\n[ "$1" = comment ] || set -- "$@" {host}\n'
-            f'exec {shlex.quote(sys.executable)} -m torchmatrix "$@"\n'
-        )
-        command.chmod(0o755)
         variables = environment_for(server, os.environ)
-        variables["PATH"] = os.pathsep.join([str(command.parent), variables["PATH"]])
+        variables["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), variables["PATH"]])
         self.runner = Runner(self.repository, folder, variables)
 
     def commit(self, branch, **expected):
@@ -92,18 +89,21 @@ class Project:
         return self._git("rev-parse", "HEAD")
 
     def night(self, number):
-        return self.runner.run("nightly.yml", {"github.run_id": number, "github.run_attempt": 1})
+        context = {"github.run_id": number, "github.run_attempt": 1, "github.sha": "origin/main"}
+        return self.runner.run("matrix-nightly.yml", context)
 
-    def pull_request(self, number, head):
+    def pull_request(self, number, head, lost_shard=None):
         self.server.heads[number] = head
         event = "github.event.pull_request"
         context = {f"{event}.number": number, f"{event}.head.sha": head}
-        return self.runner.run("pull-request.yml", context, GITHUB_BASE_REF="main")
+        return self.runner.run(
+            "matrix-pull-request.yml", context, lost_shard, GITHUB_BASE_REF="main"
+        )
 
     def poster(self, head):
         run = {"id": 1, "head_sha": head, "html_url": f"{self.server.origin}/runs/1"}
         context = {f"github.event.workflow_run.{key}": value for key, value in run.items()}
-        return self.runner.run("comment.yml", context)
+        return self.runner.run("matrix-comment.yml", context)
 
     def _git(self, *arguments):
         author = ("-c", "user.name=test", "-c", "user.email=test@localhost")
@@ -112,9 +112,9 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path, torch_python):
+def project(tmp_path, torch_environment):
     with serving() as server:
-        yield Project(tmp_path, server, torch_python)
+        yield Project(tmp_path, server)
 
 
 def test_a_night_supplies_the_baseline_of_a_pull_request_and_the_next_closes_the_issue(project):
@@ -176,3 +176,13 @@ def test_without_a_night_the_merge_base_is_the_baseline_and_the_command_reproduc
     assert again.returncode == 1, again.stderr
     assert "test_sum" in again.stdout
     assert "test_mean" not in again.stdout
+
+
+def test_a_shard_whose_runner_is_lost_is_not_run(project):
+    (project.repository / "matrix.toml").write_text(CONFIG.replace('"2.6.0"', '["2.5.1", "2.6.0"]'))
+    pull = project.pull_request(7, project.commit("main", sum=3, mean=1), lost_shard=1)
+    assert (pull.status, pull.jobs[1:]) == (3, ["plan", "build", "build", "test", "verdict"]), (
+        pull.log
+    )
+    verdict = json.loads((project.runner.artifact("matrix") / "verdict.json").read_text())
+    assert [cell["status"] for cell in verdict["cells"]] == ["not-run", "tested"]

@@ -1,4 +1,4 @@
-"""Keeps tests away from the engine, the cluster and the CI job that the caller's shell points at."""
+"""Keeps tests away from the engine, the cluster and the CI job that the caller points at."""
 
 import os
 

@@ -40,7 +40,8 @@ def test_a_bug_is_exit_4(monkeypatch, capsys):
 
 
 def test_the_clients_of_other_backends_load_only_when_used():
-    script = "import sys, torchmatrix.cli.run; print({'docker', 'rattler', 'nox', 'submitit'} & set(sys.modules))"
+    clients = {"docker", "rattler", "nox", "submitit"}
+    script = f"import sys, torchmatrix.cli.run; print({clients} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

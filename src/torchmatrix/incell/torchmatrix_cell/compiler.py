@@ -40,7 +40,9 @@ def main() -> None:
         arguments.append("-Xcompiler=" * is_nvcc + "-fno-canonical-system-headers")
     if is_nvcc:
         arguments = _listing_every_header(arguments)
-    identity = [settings["gcc"], settings["nvcc"] if is_nvcc else "", settings["namesakes"]]
+    identity = [settings["gcc"], settings["namesakes"]]
+    if is_nvcc:  # ccache knows nothing of the flags that nvcc takes from its variables
+        identity += [settings["nvcc"], sorted(v for v in os.environ.items() if "NVCC_" in v[0])]
     os.environ["CCACHE_NAMESPACE"] = _digest(identity)
     _wait_for_twin(
         _digest([identity, [word.replace(settings["scratch"], "") for word in arguments]])
