@@ -49,7 +49,7 @@ ONE_CELL = "matrix.torch = '2.6.0'\n"
 @pytest.fixture
 def run(tmp_path, torch_environment):
     """Returns, for each cell, its record, its build's note, and what the build has baked in."""
-    salt = f"// {uuid.uuid4()}\n"  # so that no earlier test run has left these objects
+    salt = f"typedef int id{uuid.uuid4().hex};\n"  # or an earlier test has left these objects
     write_files(tmp_path, SOURCES)
     for path in [*tmp_path.glob("*.cu"), tmp_path / "host.cpp"]:
         path.write_text(salt + path.read_text())

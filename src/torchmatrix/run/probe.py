@@ -1,5 +1,6 @@
 """Looks at what is really in a cell."""
 
+import re
 from contextlib import suppress
 
 import msgspec
@@ -13,6 +14,9 @@ from torchmatrix.system import cache, machine, project
 from torchmatrix.system.files import write_json
 from torchmatrix.system.log import StageLog
 
+# The variables that decide which libraries, compilers and GPUs a process gets.
+_PICKS_FILES = re.compile(r"^(LD_|PYTHON|CXX$|CUDNN_|CUDA_|NVIDIA_VISIBLE)|PATH$|_(HOME|ROOT)$")
+
 
 def probe_bare(environment: Environment, log: StageLog) -> Observation:
     """Probe the environment alone, without a library or a variant."""
@@ -21,25 +25,27 @@ def probe_bare(environment: Environment, log: StageLog) -> Observation:
 
 
 def probe_bench(bench: Bench, module: str | None, log: StageLog) -> Observation:
-    """Importing torch takes seconds, so an answer is kept for as long as nothing could alter it."""
+    """Importing torch takes seconds, so an answer is kept until something could alter it."""
     if bench.environment.key is None:
         return _probe(bench, module, log)
-    inputs = (
-        {name: value.replace(str(log.scratch), "") for name, value in bench.variables.items()},
+    key = cache.digest(
+        bench.environment.key,
+        {name: value for name, value in bench.variables.items() if _PICKS_FILES.search(name)},
         module,
         machine.boot(),
         machine.gpus(),
         project.content_digest(INCELL, [INCELL / "torchmatrix_cell/probe.py"]),
     )
-    kept = bytecode_folder(bench.environment) / f"probe-{cache.digest(inputs)}.json"
-    with suppress(OSError, msgspec.DecodeError):
-        observation = msgspec.json.decode(kept.read_bytes(), type=Observation)
-        log.note = "reused: the same environment, build, variables and machine"
-        return observation
-    observation = _probe(bench, module, log)
-    # A GPU that torch could not use may only have been busy.
-    if not observation.import_error and bool(observation.gpu_name) == bool(machine.gpus()):
-        write_json(kept, observation)
+    kept = bytecode_folder(bench.environment) / f"probe-{key}.json"
+    with cache.locked(f"probe-{key[:2]}", log):
+        with suppress(OSError, msgspec.DecodeError):
+            observation = msgspec.json.decode(kept.read_bytes(), type=Observation)
+            log.note = "reused: the same environment, build and machine"
+            return observation
+        observation = _probe(bench, module, log)
+        # A GPU that torch could not use may only have been busy.
+        if not observation.import_error and bool(observation.gpu_name) == bool(machine.gpus()):
+            write_json(kept, observation)
     return observation
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import gc
 import importlib
 import os
 import sys
@@ -48,7 +49,9 @@ def main() -> None:
         _give_up(f"The build backend {module} can't be loaded in this cell: {error}.")
     backend = functools.reduce(getattr, filter(None, attributes.split(".")), imported)
     Path("dist").mkdir(exist_ok=True)
+    gc.disable()  # collecting torch's objects, now and at the exit, would take most of a second
     backend.build_wheel(str(Path("dist").resolve()))
+    gc.freeze()
 
 
 def _give_up(problem: str) -> NoReturn:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import ctypes
 import faulthandler
+import gc
 import importlib
 import importlib.metadata
 import json
+import os
 import platform
 import re
 import sys
@@ -95,4 +97,6 @@ def _packages() -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    gc.disable()  # with the quick exit, this saves a quarter of the time that torch takes
     main()
+    os._exit(0)
