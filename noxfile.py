@@ -1,3 +1,5 @@
+import sys
+
 import nox
 
 from torchmatrix.sessions import add_sessions
@@ -14,4 +16,12 @@ def tests(session: nox.Session) -> None:
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
-    session.run("pytest", "-ra", *session.posargs)
+    session.run("pytest", "-ra", "--numprocesses=2", "--dist=loadfile", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
+def bugs(session: nox.Session) -> None:
+    """Plant bugs in fusedops one by one, and see the numerics suite catch each."""
+    cell = ("shell", "torch2.7.1-cuda12.8-cudnn9.8.0.87", "--backend", "local")
+    script = ("python", "tests/numerics/plant_bugs.py", *session.posargs)
+    session.run(sys.executable, "-m", "torchmatrix", *cell, "--", *script)

@@ -1,7 +1,11 @@
 """The manual's config examples, keys and options are those of the program."""
 
+import json
 import re
+import runpy
+import tomllib
 
+import jsonschema
 import msgspec
 import pytest
 from support.projects import REPOSITORY
@@ -44,3 +48,28 @@ def test_options_are_documented_and_those_in_examples_exist(command):
     assert [option for option in options_of(command) if option not in manual] == []
     used = re.findall(rf"torchmatrix {command} ([^`|\n]*?)(?: -- |[`|\n])", manual)
     assert set(re.findall(r"--[a-z-]+", " ".join(used))) <= options_of(command)
+
+
+def test_the_schema_is_that_of_the_records_and_the_manual():
+    made = runpy.run_path(str(REPOSITORY / "docs/make_schema.py"))
+    assert json.loads(made["TARGET"].read_text()) == made["schema"]()
+
+
+def test_the_schema_takes_every_example_and_no_misspelt_key():
+    schema = json.loads((REPOSITORY / "src/torchmatrix/config/matrix.schema.json").read_text())
+    validator = jsonschema.Draft7Validator(schema)
+    files = [REPOSITORY / "matrix.toml", *REPOSITORY.glob("examples/*/matrix.toml")]
+    for text in (*EXAMPLES, *(file.read_text() for file in files)):
+        validator.validate(tomllib.loads(text))
+    assert not validator.is_valid({"profiles": {"pr": {"matrix": {"tourch": "2.6"}}}})
+
+
+def test_links_lead_to_files_and_headings():
+    for name, text in PAGES.items():
+        page = REPOSITORY / name if name == "README.md" else REPOSITORY / "docs" / name
+        for path, anchor in re.findall(r"]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{name} links to {path}"
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            slugs = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in slugs, f"{name} links to {path}#{anchor}"

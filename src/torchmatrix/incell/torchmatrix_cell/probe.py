@@ -97,6 +97,6 @@ def _packages() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    gc.disable()  # with the quick exit, this saves a quarter of the time that torch takes
+    gc.disable()  # with the quick exit, this saves a fifth of the time that torch takes
     main()
     os._exit(0)
