@@ -1,6 +1,7 @@
 """Everything that `init` can learn of a project, without running any of it."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from torchmatrix.model.errors import UsageError
 from torchmatrix.model.record import Record
 from torchmatrix.system.manifest import Manifest, requirement_name
 from torchmatrix.system.project import has_cuda_sources, read_packaging, source_files
+
+_READS_VARIABLE = re.compile(rb"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)""")
+_SET_ANYWAY = re.compile(r"FORCE_CUDA|TORCH_CUDA_ARCH_LIST|CUDA_HOME|MAX_JOBS|CC|CXX|PATH|HOME")
 
 
 class FoundLibrary(Record, frozen=True, kw_only=True):
@@ -61,7 +65,7 @@ def survey(project: Path) -> Survey:
         library=library,
         torch=_torch_versions(manifest),
         test_paths=[os.path.relpath(path, project) for path in tests],
-        test_requires=[*declared, *guessed],
+        test_requires=[*declared, *guessed] if tests else [],
         notes=[
             *_library_notes(library, manifest.folder / "setup.py"),
             *_import_notes("The library imports", unknown, "library"),
@@ -109,6 +113,9 @@ def _library_notes(library: FoundLibrary | None, script: Path) -> list[str]:
             "setup.py asks torch.cuda.is_available(), so without a GPU it may skip the CUDA "
             "sources. Let it also obey FORCE_CUDA=1, which every build gets."
         )
+    read = {name.decode() for name in _READS_VARIABLE.findall(text)}
+    if switches := sorted(name for name in read if not _SET_ANYWAY.fullmatch(name)):
+        notes.append(f"setup.py reads {', '.join(switches)}. Set any that it needs in library.env.")
     return notes
 
 

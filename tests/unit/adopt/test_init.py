@@ -74,7 +74,8 @@ def test_it_overwrites_nothing_and_says_what_to_add(init, tmp_path, capsys):
 
 def test_a_project_without_tests_gets_a_first_one_and_the_chosen_torches(init, tmp_path):
     script = "setup(ext_modules=[CUDAExtension('tiny_cuda', ['op.cu'])])"
-    init({"setup.py": script}, "--torch", "v2.7.1", "--torch", "2.8")
+    init({"setup.py": script, "requirements-test.txt": "scipy"}, "--torch=v2.7.1", "--torch=2.8")
+    assert load_config(tmp_path / "matrix.toml").tests.requires == ()
     assert '"tiny_cuda"' in (tmp_path / "tests/test_import.py").read_text()
     assert load_config(tmp_path / "matrix.toml").matrix.torch == ("2.7.1", "2.8")
 
@@ -83,6 +84,11 @@ def test_an_import_of_unknown_origin_is_never_installed_by_guess(init, tmp_path,
     init(PROJECTS["setuptools"] | {"test/test_a.py": "import inhouse\ndef test_a(): pass"})
     assert load_config(tmp_path / "matrix.toml").tests.requires == ()
     assert "inhouse" in capsys.readouterr().err
+
+
+def test_the_switches_of_setup_py_are_pointed_out(init, capsys):
+    init({"setup.py": "os.environ.get('WITH_KERNELS'), os.getenv('FORCE_CUDA')"})
+    assert "setup.py reads WITH_KERNELS. Set" in capsys.readouterr().err
 
 
 def test_a_folder_without_a_project_is_refused(init, tmp_path):
