@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -151,6 +152,8 @@ def _failure(finished: Finished, copy: Path, log: StageLog) -> Exception:
         return UnavailableError(f"The machine could not finish the build: {trouble}")
     if finished.ending.timed_out:
         return log.out_of_time("compiling; raise timeouts.build if it needs longer")
+    if finished.ending.status == -signal.SIGKILL:
+        return UnavailableError(f"The build {describe_ending(finished.ending)}.")
     if finished.ending.status == _MISSING_TOOL:
         return UnavailableError(last_lines(finished.output, 1))
     cause = compiler_errors(finished.output) or f"The build {describe_ending(finished.ending)}."

@@ -32,6 +32,9 @@ _STEERING = re.compile(
     r"(CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|NVTE|TORCH|PYTORCH|OMP|MKL)_(?!HOME|EXTENSIONS_DIR)\w+"
 )
 
+# These differ between any two logins or jobs, and mean nothing to a compiler.
+_FLEETING = re.compile(r"(SLURMD?|SRUN|SUBMITIT|SSH|XDG_SESSION)_\w+|HOSTNAME|OMP_NUM_THREADS")
+
 
 def run_cell(job: Job, services: Services) -> CellRecord:
     """Return the cell's record. Whatever goes wrong in the cell is its status, not an exception."""
@@ -165,9 +168,8 @@ class CellRun:
         if environment.key:
             return environment.key
         found = probe_bare(environment, log)
-        return cache.digest(
-            found.versions, found.packages, found.torch_files, environment.variables
-        )
+        variables = {k: v for k, v in environment.variables.items() if not _FLEETING.fullmatch(k)}
+        return cache.digest(found.versions, found.packages, found.torch_files, variables)
 
     def _probe(self, bench: Bench, share: Mapping[str, str], log: StageLog) -> Observation:
         job, compiles_cuda = self._job, self._compiles_cuda()

@@ -66,3 +66,5 @@ if __name__ == "__main__":
         asyncio.run(_install(*sys.argv[1:]))
     except Exception as error:  # rattler's errors share no base class
         sys.exit(f"{type(error).__name__}: {error}")
+    sys.stdout.flush()
+    os._exit(0)  # rattler's threads sometimes crash an interpreter that is shutting down

@@ -96,6 +96,11 @@ def test_a_failed_build_names_its_error(build):
     assert caught.value.status == "build-failed"
 
 
+def test_a_build_that_is_killed_is_not_a_failed_build(build):
+    with pytest.raises(UnavailableError, match="out of memory"):
+        build(TROUBLE="os.kill(os.getpid(), 9)")
+
+
 def test_a_full_disk_is_not_a_failed_build(build):
     with pytest.raises(UnavailableError, match="No space left on device"):
         build(TROUBLE="open('/dev/full', 'wb', buffering=0).write(b'x')")
