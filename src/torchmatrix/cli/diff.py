@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from torchmatrix.cli import options
-from torchmatrix.cli.display import show_verdict
 from torchmatrix.model.errors import Exit
 from torchmatrix.pipeline.judging import judge_folder
 from torchmatrix.report import render
@@ -22,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> Exit:
     verdict, run = judge_folder(args.folder, args.baseline, options.chosen_policy(args))
     if args.format == "terminal":
+        from torchmatrix.cli.display import show_verdict  # rich is slow to import
+
         show_verdict(verdict, run)
     else:
         sys.stdout.buffer.write(render(verdict, run, args.format).encode(errors="replace"))

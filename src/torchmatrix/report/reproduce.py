@@ -1,8 +1,10 @@
 """The command that reproduces a finding."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
+from torchmatrix.model.axes import cell_id
 from torchmatrix.model.run import CellRecord, RunRecord
 from torchmatrix.report.text import INLINE_COMMAND
 
@@ -17,7 +19,18 @@ def cell_command(record: RunRecord, cell: CellRecord) -> str:
     # `auto` picks docker or local, which hold the same packages. It never picks host.
     if (cell.backend or record.backend) == "host":
         words.append("--backend host")
-    return " ".join([*words, option("--cell", cell.id)])
+    return " ".join([*words, option("--cell", _id_before_merging(record, cell))])
+
+
+def _id_before_merging(record: RunRecord, cell: CellRecord) -> str:
+    """`merge` adds the GPU and `-run2` to ids, and `run --cell` knows neither."""
+    name = next((planned.name for planned in record.plan.cells if planned.id == cell.id), None)
+    added = rf"(?:-run\d+|-{re.escape(cell.axes.get('gpu', ''))})*"
+    own = cell_id({axis: value for axis, value in cell.axes.items() if axis != "gpu"}, name)
+    # A variant or an included cell may itself be called run2, so try the regular ids first.
+    if re.fullmatch(f"(?:{re.escape(own)}|{re.escape(cell_id(cell.axes, name))}){added}", cell.id):
+        return own
+    return re.sub(f"{added}$", "", cell.id)
 
 
 def pytest_arguments(record: RunRecord) -> str:

@@ -1,8 +1,10 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 from unit.report.runs import CONV, HOSTILE, cell, failed, judged, run_of
 
+from torchmatrix.model.plan import Cell, Plan
 from torchmatrix.model.results import CaseResult
 from torchmatrix.report.outline import outline
 
@@ -51,3 +53,26 @@ def test_the_command_repeats_what_was_special_about_the_run(tmp_path):
 )
 def test_what_cannot_be_selected_reruns_the_cell(tests):
     assert command_for(run_of(cell(tests))) == f"torchmatrix run --cell {CELL}"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "axes", "name", "accepted"),
+    [
+        ("-sm90", {"gpu": "sm90"}, None, ""),
+        ("-run2", {}, None, ""),
+        ("-sm90-tf32-mine-run12", {"gpu": "sm90", "variant": "tf32"}, "mine", "-tf32-mine"),
+        ("-run2-sm90", {"gpu": "sm90"}, None, ""),
+        ("-run2", {}, "run2", "-run2"),
+        ("-run2-run2", {"variant": "run2"}, None, "-run2"),
+        ("-odd-sm90-run2", {"gpu": "sm90"}, None, "-odd"),
+    ],
+)
+def test_a_merged_cell_is_named_as_run_knows_it(suffix, axes, name, accepted):
+    merged = cell({CONV: failed()}, axes=axes)
+    merged = replace(merged, record=replace(merged.record, id=CELL + suffix))
+    plan = Plan(cells=(Cell(CELL + suffix, merged.record.axes, name=name),))
+    assert f" --cell {CELL}{accepted} --test " in command_for(run_of(merged, plan=plan))
+
+
+def test_a_named_suites_test_keeps_its_prefix():
+    assert command_for(run_of(cell({"ops:a::b": failed()}))).endswith(" --test ops:a::b")

@@ -1,5 +1,7 @@
 import io
 import re
+import subprocess
+import sys
 
 import pytest
 from rich.console import Console
@@ -69,3 +71,12 @@ def test_hostile_text_is_no_escape_markup_or_workflow_command(width):
     assert not re.search(r"[\x1b\x07\x9b\r\u202e]|##\[|^\s*::", uncoloured, re.MULTILINE)
     assert "red]rich[/]" in uncoloured
     assert "\n F  <img" in uncoloured
+
+
+def test_json_does_not_pay_for_the_terminals_imports(tmp_path):
+    (tmp_path / "a.xml").write_text('<testsuite><testcase name="t"/></testsuite>')
+    words = ["-X", "importtime", "-m", "torchmatrix", "diff", str(tmp_path), "--format", "json"]
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "msgspec" in imported
+    assert "rich" not in imported
