@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from torchmatrix.model.results import CaseResult
+from torchmatrix.model.results import RECORD_PREFIX, CaseResult, Comparison
 from torchmatrix.results.cases import case_id, read_case, read_comparisons, read_seconds
 from torchmatrix.results.xml_input import closed_elements
 
@@ -20,6 +20,10 @@ _PLAIN_CASE = re.compile(
     r"(<skipped\b[^<>]*(?:/>|(?<!/)>[^<]*</skipped>))"
     rf'|<properties>((?:\s*<property name="{_LITERAL}" value="{_LITERAL}" ?/>)+)\s*</properties>'
     r")?\s*</testcase>)"
+)
+_ONE_RECORD = re.compile(
+    rf'\s*<property name="{re.escape(RECORD_PREFIX)}([^"]*)" '
+    r'value="error=([^"\s]+) bound=([^"\s]+)(?: worst=([^"]*))?" ?/>'
 )
 _NEEDS_PARSER = re.compile(r"^name|[&<\x00-\x1f]")
 
@@ -57,8 +61,7 @@ class FastPath:
         for index in compress(count(), skips):
             results[index] = replace(self._skips[skips[index]], seconds=results[index].seconds)
         for index in compress(count(), properties):
-            quoted = properties[index].split('"')
-            comparisons = read_comparisons(zip(quoted[1::4], quoted[3::4], strict=True))
+            comparisons = _comparisons(properties[index])
             results[index] = CaseResult("passed", results[index].seconds, "", "", comparisons)
         return list(map(self._ids.__getitem__, names)), results, rest
 
@@ -69,6 +72,17 @@ def _id(attributes: str) -> str:
         return intern(case_id(element))
     _, classname, _, name, _ = attributes.split('"')
     return intern(f"{classname}::{name}")
+
+
+def _comparisons(properties: str) -> tuple[Comparison, ...]:
+    if found := _ONE_RECORD.fullmatch(properties):
+        name, error, bound, worst = found.groups()
+        try:
+            return (Comparison(intern(name), float(error), float(bound), worst),)
+        except ValueError:
+            return ()
+    quoted = properties.split('"')
+    return read_comparisons(zip(quoted[1::4], quoted[3::4], strict=True))
 
 
 def _skip(skipped: str) -> CaseResult:

@@ -1,5 +1,6 @@
 """Finds the cells in a run folder, or in anyone's folder of JUnit files."""
 
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from torchmatrix.model.axes import AXES, DEFAULT_VARIANT, cell_order, normalise
 from torchmatrix.model.errors import UsageError
 from torchmatrix.model.plan import is_cell_id
-from torchmatrix.model.results import CellResults, RunResults, rerooted
+from torchmatrix.model.results import CaseResult, CellResults, RunResults, rerooted
 from torchmatrix.model.run import CellRecord, RunRecord
 from torchmatrix.results.cells import read_cell
 from torchmatrix.results.fast_path import FastPath
@@ -107,9 +108,35 @@ def _with_implied_axes(cells: list[CellResults]) -> list[CellResults]:
 def _with_one_root(cells: list[CellResults]) -> tuple[CellResults, ...]:
     """Spell every cell's test ids as most cells do."""
 
-    def popularity(cell: CellResults) -> tuple[int, int]:
+    def popularity(cell: CellResults) -> tuple[bool, int, int]:
         first = min(cell.tests, default="")
-        return sum(first in other.tests for other in cells), len(cell.tests)
+        alike = sum(first in other.tests for other in cells)
+        return _lists_a_test(cell.tests), alike, len(cell.tests)
 
     reference = max(cells, key=popularity).tests
-    return tuple(replace(cell, tests=rerooted(cell.tests, reference)) for cell in cells)
+    return tuple(
+        replace(cell, tests=_with_modules_of(reference, rerooted(cell.tests, reference)))
+        for cell in cells
+    )
+
+
+def _with_modules_of(
+    reference: dict[str, CaseResult], tests: dict[str, CaseResult]
+) -> dict[str, CaseResult]:
+    """Reroot a cell that stopped while collecting, and so has no test to show its root."""
+    if not tests or _lists_a_test(tests):
+        return tests
+    classnames = {test.partition("::")[0] for test in reference}
+    modules = {re.sub(r"(\.[A-Z]\w*)+$", "", classname) for classname in classnames}
+
+    def respelt(name: str) -> str:
+        alike = [m for m in modules if m.endswith(f".{name}") or name.endswith(f".{m}")]
+        is_clear = len(alike) == 1 and name not in modules and alike[0] not in tests
+        return alike[0] if is_clear else name
+
+    moved = {respelt(name): result for name, result in tests.items()}
+    return moved if len(moved) == len(tests) else tests
+
+
+def _lists_a_test(tests: dict[str, CaseResult]) -> bool:
+    return any(result.scope == "test" for result in tests.values())

@@ -181,3 +181,21 @@ def test_another_root_directory_gives_the_same_ids(tmp_path, usual, other):
 )
 def test_siblings_with_the_same_names_stay_apart(tmp_path, siblings):
     assert ids_of_cells(tmp_path, *siblings) == [f"{classname}::a" for classname in siblings]
+
+
+@pytest.mark.parametrize(
+    ("module", "spelt"),
+    [
+        ("test_ops", "tests.test_ops"),
+        ("repo.tests.test_ops", "tests.test_ops"),
+        ("other.test_ops", "other.test_ops"),
+        ("test_io", "test_io"),
+    ],
+)
+def test_a_lone_collection_error_is_rerooted_where_one_module_fits(tmp_path, module, spelt):
+    classnames = ("tests.test_ops.TestConv", "tests.cpu.test_io", "tests.gpu.test_io")
+    write(tmp_path / "a.xml", suite(*(case("t", classname=name) for name in classnames)))
+    error = '<error message="collection failure">E   ImportError: no</error>'
+    for name in ("b.xml", "c.xml"):
+        write(tmp_path / name, suite(case(module, error, classname="")))
+    assert [list(cell.tests) for cell in load_results(tmp_path).cells[1:]] == [[spelt]] * 2

@@ -203,3 +203,13 @@ def test_the_fast_path_reads_what_the_parser_reads(tmp_path_factory, entries):
     parsed = read(folder, suite(*cases, "<!-- A comment sends the whole file to the parser. -->"))
     assert read(folder, suite(*cases)) == parsed
     assert read(folder, suite(*cases).replace("><", ">\n  <")) == parsed
+
+
+@pytest.mark.parametrize(
+    "value", ["error=1e-6 bound=0.1", "error=2 bound=inf worst=(3, 7)", "error=big bound=1", "7"]
+)
+def test_a_lone_record_reads_the_same_with_and_without_the_parser(tmp_path, value):
+    record = f'<properties><property name="torchmatrix.error.y" value="{value}" /></properties>'
+    plain, parsed = case("plain", record), case("parsed", f"{record}<system-out>x</system-out>")
+    tests = read(tmp_path, suite(plain, parsed)).tests
+    assert tests["tests.test_ops::plain"] == tests["tests.test_ops::parsed"]
