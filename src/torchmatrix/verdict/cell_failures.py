@@ -7,7 +7,7 @@ from torchmatrix.model.run import CellRecord, Status
 from torchmatrix.model.verdict import BaselineState
 from torchmatrix.verdict.matrix import Column, Matrix, cell_set
 from torchmatrix.verdict.messages import first_error, signature
-from torchmatrix.verdict.symptoms import WHOLE_CELL, Sighting, Symptom
+from torchmatrix.verdict.symptoms import ANOTHER_ERROR, WHOLE_CELL, Sighting, Symptom
 
 STATUS_PHRASES: dict[Status, str] = {
     "setup-failed": "could not be set up",
@@ -39,7 +39,11 @@ def cell_failures(matrix: Matrix) -> Iterator[Symptom]:
         ]
         good = cell_set(other for other in matrix.columns if not ours or _got_past(status, other))
         good &= ~cell_set(columns)
-        yield Symptom("cell", WHOLE_CELL, cause, sightings, good, attributable=ours, can_block=ours)
+        rivals = ours and sum(other == status for other, _ in groups) > 1
+        note = ANOTHER_ERROR if rivals else None
+        yield Symptom(
+            "cell", WHOLE_CELL, cause, sightings, good, attributable=ours, can_block=ours, note=note
+        )
 
 
 def cell_fixes(matrix: Matrix) -> Iterator[Symptom]:
@@ -54,12 +58,18 @@ def cell_fixes(matrix: Matrix) -> Iterator[Symptom]:
         yield Symptom("fixed", WHOLE_CELL, cause, sightings, others, can_block=False)
 
 
+def stated_cause(record: CellRecord) -> str:
+    # The log that follows an interruption may hold errors, but they are not what ended the cell.
+    interrupted = record.status == "interrupted"
+    return first_error(record.cause.partition("\n")[0] if interrupted else record.cause)
+
+
 def _message(record: CellRecord) -> str:
-    return first_error(record.cause) or f"The cell {STATUS_PHRASES[record.status]}."
+    return stated_cause(record) or f"The cell {STATUS_PHRASES[record.status]}."
 
 
 def _signature(record: CellRecord) -> str:
-    return f"{record.status}: {signature(first_error(record.cause))}"
+    return f"{record.status}: {signature(stated_cause(record))}"
 
 
 def _got_past(failure: Status, column: Column) -> bool:

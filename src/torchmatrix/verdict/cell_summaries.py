@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from torchmatrix.model.policy import Rule
 from torchmatrix.model.verdict import CellVerdict, Counts, Omission
-from torchmatrix.verdict.cell_failures import STATUS_PHRASES
+from torchmatrix.verdict.cell_failures import STATUS_PHRASES, stated_cause
 from torchmatrix.verdict.matrix import OMITTED, Column, Matrix, cell_set
-from torchmatrix.verdict.messages import first_error
 from torchmatrix.verdict.wording import listed
 
 
@@ -41,15 +40,15 @@ def untested(matrix: Matrix, *, require_gpu: bool) -> tuple[str, ...]:
     for column in matrix.columns:
         record = column.record
         if record.status != "tested":
-            cause = first_error(record.cause).rstrip(".")
+            cause = stated_cause(record).rstrip(".")
             phrase = STATUS_PHRASES[record.status] + (f": {cause}" if cause else "")
             cells[phrase].append(record.id)
         elif not column.ran_a_test:
             cells["ran no test"].append(record.id)
-        elif "pytest::internal" in column.tests:
+        elif column.hit_internal_error:
             cells["stopped at an internal error of pytest"].append(record.id)
         if require_gpu and column.lacks_gpu:
-            cells["had no GPU, though `require_gpu` is set"].append(record.id)
+            cells["had no GPU, though require_gpu is set"].append(record.id)
     return tuple(f"{listed(ids, most=4)} {phrase}." for phrase, ids in cells.items())
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 
 from torchmatrix.model.results import Comparison
@@ -32,7 +33,10 @@ def drifts(matrix: Matrix) -> Iterator[Symptom]:
     ]
     settings = {column: _setting(column) for column in recording}
     with_peer = {c for c in recording if c.before and _setting(c.before) == settings[c]}
-    for test in matrix.tests if recording else ():
+    # The files' order is also the order in memory, which is much quicker to walk than a set's.
+    for test in dict.fromkeys(chain.from_iterable(column.tests for column in recording)):
+        if not with_peer and _is_steady(test, recording):
+            continue
         series: dict[str, list[_Entry]] = defaultdict(list)
         for column in recording:
             if (result := column.tests.get(test)) and result.outcome == "passed":
@@ -55,6 +59,17 @@ def drifts(matrix: Matrix) -> Iterator[Symptom]:
             yield Symptom(
                 "drift", test, "the error grew", in_order, recorded & ~cell_set(sightings)
             )
+
+
+def _is_steady(test: str, columns: list[Column]) -> bool:
+    """Rule out most tests cheaply: no error is near its bound, or several times another."""
+    errors = [
+        record.error if record.error < CLOSE * record.bound else math.inf
+        for column in columns
+        if (result := column.tests.get(test))
+        for record in result.comparisons
+    ]
+    return not errors or max(errors) < GROWTH * min(errors)
 
 
 def has_drifted(now: Comparison, reference: Comparison) -> bool:

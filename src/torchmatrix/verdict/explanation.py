@@ -137,6 +137,6 @@ def _confounded(conditions: list[Condition], separation: Separation) -> str | No
     else:
         note = f"These cells cannot tell whether {titles[0]} plays a part."
     if alike := separation.inseparable(conditions):
-        quoted = listed([f"`{condition}`" for condition in alike], most=3)
-        note += f" No valid cell one step away separates {quoted}."
+        others = " or from ".join(map(str, alike[1:3]))
+        note += f" No valid cell within two steps separates {alike[0]} from {others}."
     return note

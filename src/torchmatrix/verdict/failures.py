@@ -7,7 +7,7 @@ from torchmatrix.model.results import CaseResult, Outcome
 from torchmatrix.model.verdict import BaselineState
 from torchmatrix.verdict.matrix import RAN, Column, Matrix, cell_set
 from torchmatrix.verdict.messages import error_size, signature
-from torchmatrix.verdict.symptoms import Sighting, Symptom
+from torchmatrix.verdict.symptoms import ANOTHER_ERROR, Sighting, Symptom
 
 TOLERATED_GROWTH = 10
 
@@ -23,7 +23,7 @@ def failures(matrix: Matrix) -> Iterator[Symptom]:
         for cause, entries in by_signature.items():
             sightings = [_failure(matrix, test, column, result) for column, result in entries]
             good = matrix.having(test, entries[0][1], "passed")
-            note = "Other cells fail with another error." if len(by_signature) > 1 else None
+            note = ANOTHER_ERROR if len(by_signature) > 1 else None
             yield Symptom("failure", test, cause, sightings, good, note=note)
 
 

@@ -18,6 +18,7 @@ OMITTED = "omitted: "
 """How the runner's reason begins for a test that an `[[omit]]` entry left out."""
 
 _PASSED = CaseResult("passed")
+_INTERNAL_ERROR = re.compile(r"([\w.-]+:)?pytest::internal")
 _NEEDS_GPU = re.compile(
     r"gpu|cuda|cudnn|nccl|nvidia|compute capability|ampere|hopper|blackwell|\bsm_?\d\d", re.I
 )
@@ -60,9 +61,14 @@ class Column:
         )
 
     @cached_property
+    def hit_internal_error(self) -> bool:
+        """Whether pytest itself broke off, in the main suite or in a named one."""
+        return any(map(_INTERNAL_ERROR.fullmatch, self.unusual))
+
+    @cached_property
     def finished(self) -> bool:
         """Whether a test that is absent here is really absent, and not merely never reached."""
-        if self.record.status != "tested" or "pytest::internal" in self.tests:
+        if self.record.status != "tested" or self.hit_internal_error:
             return False
         # By default pytest runs nothing once a module has failed to import.
         return self.ran_a_test or all(

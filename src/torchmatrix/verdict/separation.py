@@ -12,6 +12,7 @@ from torchmatrix.verdict.attribution import Attribution
 
 # An old torch has no wheel for a new Python, and an old nvcc knows no new gcc or GPU.
 _CEILINGS = {"python": "torch", "gcc": "cuda", "gpu": "cuda"}
+_MOST_STEPS = 2
 _ALREADY_ANSWERED = ("tested", "build-failed", "import-failed", "mismatch")
 
 
@@ -19,12 +20,13 @@ class Separation:
     def __init__(self, cells: Sequence[CellRecord], plan: Plan) -> None:
         self._cells = cells
         self._plan = plan
+        self._within: dict[int, tuple[list[Axes], Attribution]] = {}
 
     def cells_for(self, conditions: Sequence[Condition]) -> tuple[Axes, ...]:
         """Return a few cells, among which any two conditions disagree if a valid cell lets them."""
         if len(conditions) < 2:
             return ()
-        predictions = [self._attribution.meeting(condition) for condition in conditions]
+        cells, predictions = self._candidates(conditions)
         disputes = [
             ours ^ theirs for ours, theirs in combinations(predictions, 2) if ours != theirs
         ]
@@ -34,39 +36,51 @@ class Separation:
             for dispute in disputes:
                 agreed = agreed & dispute or agreed
             first = agreed & -agreed
-            chosen.append(self._neighbours[first.bit_length() - 1])
+            chosen.append(cells[first.bit_length() - 1])
             disputes = [dispute for dispute in disputes if not dispute & first]
         return tuple(sorted(chosen, key=cell_order))
 
     def inseparable(self, conditions: Sequence[Condition]) -> list[Condition]:
         """Return the first conditions that agree in every valid cell, if any do."""
         alike: dict[int, list[Condition]] = {}
-        for condition in conditions:
-            alike.setdefault(self._attribution.meeting(condition), []).append(condition)
+        _, predictions = self._candidates(conditions)
+        for condition, prediction in zip(conditions, predictions, strict=True):
+            alike.setdefault(prediction, []).append(condition)
         return next((group for group in alike.values() if len(group) > 1), [])
 
-    @cached_property
-    def _attribution(self) -> Attribution:
-        return Attribution(self._neighbours)
+    def _candidates(self, conditions: Sequence[Condition]) -> tuple[list[Axes], list[int]]:
+        """Return the nearest cells that will do, and in which of them each condition holds."""
+        for steps in range(1, _MOST_STEPS + 1):
+            if steps not in self._within:
+                cells = self._neighbours(steps)
+                self._within[steps] = cells, Attribution(cells)
+            cells, attribution = self._within[steps]
+            predictions = [attribution.meeting(condition) for condition in conditions]
+            if len(set(predictions)) == len(predictions):
+                break
+        return cells, predictions
 
-    @cached_property
-    def _neighbours(self) -> list[Axes]:
-        """Every valid cell that differs from one of the run's in a single axis, newest first."""
+    def _neighbours(self, steps: int) -> list[Axes]:
+        """Valid cells within so many axes of one of the run's: nearest first, then newest."""
         values = {
             axis: {cell.axes[axis] for cell in self._cells if axis in cell.axes} for axis in AXES
         }
-        found = {
-            frozenset(axes.items()): axes
-            for cell in self._cells
-            for axis in AXES
-            if axis in cell.axes
-            for value in values[axis]
-            for axes in [cell.axes | {axis: value}]
-        }
-        for cell in self._cells:
-            if cell.status in _ALREADY_ANSWERED:
-                found.pop(frozenset(cell.axes.items()), None)
-        return sorted(filter(self._is_valid, found.values()), key=cell_order, reverse=True)
+        seen = {frozenset(c.axes.items()) for c in self._cells if c.status in _ALREADY_ANSWERED}
+        ring = [cell.axes for cell in self._cells]
+        neighbours: list[Axes] = []
+        for _ in range(steps):
+            found = {
+                frozenset(axes.items()): axes
+                for start in ring
+                for axis in AXES
+                if axis in start
+                for value in values[axis]
+                for axes in [start | {axis: value}]
+            }
+            ring = [axes for key, axes in found.items() if key not in seen]
+            seen.update(found)
+            neighbours += sorted(filter(self._is_valid, ring), key=cell_order, reverse=True)
+        return neighbours
 
     def _is_valid(self, axes: Axes) -> bool:
         if conflict_with_torch(axes, self._bundled.get(axes.get("torch", ""), {})):

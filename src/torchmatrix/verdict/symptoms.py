@@ -8,6 +8,8 @@ from torchmatrix.verdict.matrix import CellSet, Column
 WHOLE_CELL = ""
 """Stands for the test where a cell as a whole went wrong. Only the pattern `*` matches it."""
 
+ANOTHER_ERROR = "Other cells fail with another error."
+
 
 @dataclass(slots=True)
 class Sighting:

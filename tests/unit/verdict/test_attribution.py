@@ -149,7 +149,7 @@ def test_no_cell_is_offered_across_cuda_majors():
     found = finding(split(["torch=2.8.0 cuda=12.8"], ["torch=2.11.0 cuda=13.0"]))
     assert found.separating_cells == ()
     assert (
-        "No valid cell one step away separates `torch>=2.11.0` and `cuda>=13.0`" in found.notes[0]
+        "No valid cell within two steps separates torch>=2.11.0 from cuda>=13.0" in found.notes[0]
     )
 
 
@@ -197,3 +197,15 @@ def test_a_crash_at_exit_is_attributed_and_is_missing_nowhere():
     crashed = {"m::t": PASSED, "pytest exit": failed("SIGSEGV", scope="session")}
     found = finding([cell("torch=2.4", {"m::t": PASSED}), cell("torch=2.8", crashed)])
     assert found.conditions == ("torch>=2.8",)
+
+
+def test_a_separating_cell_is_sought_two_axes_away_where_none_is_nearer():
+    good, bad = "python=3.10 gcc=11 gpu=sm80 variant=a", "python=3.12 gcc=13 gpu=sm90 variant=b"
+    cells = cell(good, PASSED), cell(bad, FAILED)
+    pairs = [(ours.record.axes, theirs.record.axes) for ours, theirs in (cells, cells[::-1])]
+    near = [ours | {axis: theirs[axis]} for ours, theirs in pairs for axis in ours]
+    plan = Plan(excluded=tuple(Excluded(axes, "not shipped") for axes in near))
+    found = finding(run(*cells, plan=plan))
+    answers = {tuple(holds(c, axes) for axes in found.separating_cells) for c in found.conditions}
+    assert len(answers) == len(found.conditions) == 4
+    assert not any(axes in near for axes in found.separating_cells)

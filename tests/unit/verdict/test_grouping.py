@@ -115,3 +115,29 @@ def test_the_size_may_stand_in_the_traceback_or_a_record():
     assert finding([cell("a", cut_short)]).error_size == 3
     records = (Comparison("out", 0.5, 0.1), Comparison("grad", 7, 10))
     assert finding([cell("a", failed(comparisons=records))]).error_size == 0.5
+
+
+def test_imports_that_lack_different_symbols_stay_apart_and_say_so():
+    def lacking(torch, symbol):
+        cause = f"ImportError: /envs/{torch}/_C.so: undefined symbol: {symbol}"
+        return cell(f"torch={torch}", status="import-failed", cause=cause)
+
+    cells = [cell("torch=2.4", PASSED), lacking("2.5", "_ZN3c104cuda"), lacking("2.6", "cudnnRun")]
+    findings = verdict([*cells, lacking("2.7", "cudnnRun")]).findings
+    assert [found.cells for found in findings] == [("torch=2.5",), ("torch=2.6", "torch=2.7")]
+    assert all("Other cells fail with another error." in found.notes for found in findings)
+
+
+def test_an_interrupted_job_is_told_by_its_ending_and_not_by_its_log():
+    ending = "Its Slurm job 7_1 ended as TIMEOUT."
+    stopped = cell("a", status="interrupted", cause=f"{ending}\nslurmstepd: error: CANCELLED")
+    judged = verdict([stopped])
+    assert (judged.result, judged.findings[0].message) == ("incomplete", ending)
+    assert judged.untested == (f"a was interrupted: {ending}",)
+
+
+def test_a_named_suite_that_broke_off_does_not_make_its_tests_missing():
+    broke_off = {"m::t": PASSED, "ops:pytest::internal": failed(scope="session")}
+    judged = verdict([cell("a", {"m::t": PASSED, "ops:m::t": PASSED}), cell("b", broke_off)])
+    assert [found.kind for found in judged.findings] == ["failure"]
+    assert judged.untested == ("b stopped at an internal error of pytest.",)
