@@ -87,5 +87,6 @@ def test_a_failed_build_travels_in_the_bundle(there, torch_python):
 
 
 def test_a_folder_that_is_no_bundle_is_not_replaced(there):
+    write_files(there, {"lib/bundle.json": "{}"})
     done = torchmatrix("build", "--profile=two", "--out=lib", cwd=there)
     assert (done.returncode, (there / "lib/op.cu").exists()) == (2, True)

@@ -63,6 +63,23 @@ def test_last_failed_reruns_only_what_failed_where_it_failed(run):
     assert run(tests, "--last-failed")[::2] == (0, [])
 
 
+def test_last_failed_keeps_the_arguments_of_pytest(run):
+    tests = "def test_a(pytestconfig): assert not pytestconfig.getoption('showlocals')"
+    assert run(tests, "--where=variant==a", "--", "--showlocals")[0] == 1
+    assert run(tests, "--last-failed")[0] == 1
+
+
+def test_resume_goes_on_with_the_same_profile_and_loses_no_run(run, tmp_path):
+    tests, profile = "def test_a(): log('')", "profiles.two.matrix.variant = ['a', 'b']"
+    assert run(tests, "--profile=two", "--where=variant==a", config=profile)[2] == ["a"]
+    assert run(tests, "--resume", "--where=variant!=a", config=profile)[1:] == (
+        ["tested"] * 2,
+        ["b"],
+    )
+    assert run(tests + "  # edited", "--resume", "--where=variant==a", config=profile)[2] == ["a"]
+    assert len(list(tmp_path.glob("project/reports/2*/*/junit.xml"))) == 3
+
+
 def test_shell_runs_a_command_in_the_cell_with_the_library_built(tmp_path):
     files = {
         "matrix.toml": CONFIG + "library = {}",

@@ -55,6 +55,7 @@ def execute(args: argparse.Namespace) -> Exit:
     # Connected first, so that a bad setting is found before hours of work and not after them.
     has_github = all(os.environ.get(name) for name in ("GITHUB_TOKEN", "GITHUB_REPOSITORY"))
     github = GitHub(os.environ, tracking.PERMISSION, _say) if has_github else None
+    os.environ.pop("GITHUB_TOKEN", None)  # the tests, and the packages that they import, need none
 
     chosen = RunOptions(backend=args.backend, out=args.out, jobs=args.jobs, slurm=args.slurm)
     with open_history(history_folder) as history, interrupt.deferred():

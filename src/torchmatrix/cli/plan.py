@@ -10,10 +10,10 @@ from torchmatrix.config import load_config
 from torchmatrix.model.axes import cell_id, environment_id
 from torchmatrix.model.errors import Exit, UsageError
 from torchmatrix.model.plan import Cell, Plan
-from torchmatrix.model.secrets import redactor
+from torchmatrix.model.secrets import masked, redactor
 from torchmatrix.pipeline.planning import plan_cells
 from torchmatrix.plan import natural_count, split
-from torchmatrix.system.files import to_json, write_atomically
+from torchmatrix.system.files import to_json, write_json
 
 _MOST_GITHUB_JOBS = 256
 
@@ -37,16 +37,16 @@ def execute(args: argparse.Namespace) -> Exit:
     if args.max_shards and args.format != "github":
         raise UsageError("--max-shards belongs to --format github.")
     config = load_config(args.config, args.profile)
-    plan = plan_cells(config, args.where, args.cell)
     redact = redactor({**os.environ, **config.variables})
+    plan = masked(plan_cells(config, args.where, args.cell), redact)
     if args.out:
         if args.out.is_dir():
             raise UsageError(f"--out: {args.out} is a folder. Name a file.")
-        write_atomically(args.out, redact(to_json(plan)))
+        write_json(args.out, plan)
     if args.format == "github":
         print(_job_matrix(plan, min(args.max_shards or _MOST_GITHUB_JOBS, _MOST_GITHUB_JOBS)))
     else:
-        print(redact(to_json(plan) if args.format == "json" else _listing(plan)), end="")
+        print(to_json(plan) if args.format == "json" else _listing(plan), end="")
     return Exit.OK
 
 

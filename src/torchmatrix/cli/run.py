@@ -7,6 +7,8 @@ from pathlib import Path
 from torchmatrix.cli import options
 from torchmatrix.cli.display import show_progress, show_verdict
 from torchmatrix.model.errors import Exit, UsageError
+from torchmatrix.model.run import RunRecord
+from torchmatrix.model.secrets import MASK
 from torchmatrix.pipeline import stored
 from torchmatrix.pipeline.bisecting import explain
 from torchmatrix.pipeline.judging import judge_folder
@@ -61,7 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> Exit:
     _refuse_conflicts(args)
-    choice = _stored_choice(args)
+    last = args.out or args.config.parent / "reports/latest"
+    if (args.resume or args.last_failed) and (earlier := earlier_run(last)):
+        _go_on_as(earlier, args)
+    choice = _stored_choice(args, last)
     if args.last_failed and choice and not choice.plan.cells:
         print("Nothing failed in the last run, so nothing is run again.", file=sys.stderr)
         return Exit.OK
@@ -106,9 +111,18 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
         raise UsageError("--explain installs other releases, which the host backend never does.")
 
 
-def _stored_choice(args: argparse.Namespace) -> Choice | None:
+def _go_on_as(earlier: RunRecord, args: argparse.Namespace) -> None:
+    """What is not said again is as it was."""
+    args.profile = args.profile or earlier.profile
+    args.backend = earlier.backend if args.backend == "auto" else args.backend
+    if not args.after_dashes and MASK in " ".join(earlier.pytest_args):
+        raise UsageError("The last run gave pytest a secret. Repeat its arguments after `--`.")
+    args.after_dashes = args.after_dashes or earlier.pytest_args
+
+
+def _stored_choice(args: argparse.Namespace, last: Path) -> Choice | None:
     if args.last_failed:
-        return stored.from_failures(args.out or args.config.parent / "reports/latest")
+        return stored.from_failures(last)
     if args.bundle:
         if args.out and args.out.resolve() == args.bundle.resolve():
             raise UsageError("The run would overwrite its bundle. Choose another --out.")

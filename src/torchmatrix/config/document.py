@@ -55,6 +55,8 @@ def _explain(path: Path, text: str, error: tomllib.TOMLDecodeError) -> str:
 
 
 def _remedy(line: str) -> str:
+    if line.startswith("```"):
+        return "\nRemove the Markdown fence."
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return '\nUse straight quotes: ".'
     # An entry of a list may stand alone on its line.

@@ -20,7 +20,7 @@ _ENTRY_KINDS = {
     "objects": "objects",
     "bytecode": "bytecode",
 }
-_UNPACKED = ("wheels/archive-v*/*", "conda/packages/*")
+_UNPACKED = ("wheels/archive-v*/*", "conda/packages/*-*-*")
 
 _Files = dict[tuple[int, int], int]
 """Bytes by device and inode: environments share most of theirs through hard links."""
@@ -39,7 +39,7 @@ class Item(Record, frozen=True, kw_only=True):
 
 def take_stock(engine: Engine | None) -> list[Item]:
     """Return everything, in the order in which it would be evicted."""
-    entries = [path for kind in _ENTRY_KINDS for path in (cache.root() / kind).glob("*")]
+    entries = [path for kind in _ENTRY_KINDS for path in cache.entries(kind)]
     entries.sort(key=lambda path: cache.last_used(cache.entry_name(path)), reverse=True)
     counted: _Files = {}
     items = [_entry_item(path, counted) for path in entries]

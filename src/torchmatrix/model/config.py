@@ -25,6 +25,7 @@ class Library(Record, frozen=True):
     module: str | None = field(name="import", default=None)
     archs: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
+    watch: tuple[str, ...] = ()
     env: dict[str, str] = {}
     command: str | None = None
 
@@ -179,6 +180,10 @@ class Config(Settings, frozen=True, kw_only=True):
     @property
     def library_folder(self) -> Path | None:
         return (self.folder / self.library.path).resolve() if self.library else None
+
+    @property
+    def watched_paths(self) -> list[Path]:
+        return [(self.folder / path).resolve() for path in (self.library or Library()).watch]
 
     @property
     def test_suites(self) -> list[NamedSuite]:

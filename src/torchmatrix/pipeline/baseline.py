@@ -75,6 +75,7 @@ def rerun_failures(
                 folder=folder / BASELINE_FOLDER / cell.id,
                 pytest_args=record.pytest_args,
                 tests=wanted[cell.id] or (),
+                tests_may_be_absent=True,
             )
             for cell in cells
         ]

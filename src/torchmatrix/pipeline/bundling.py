@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from torchmatrix.environment import choose_backend, describe_disk_need
 from torchmatrix.model.bundle import Bundle
 from torchmatrix.model.config import Config
-from torchmatrix.model.errors import UsageError
+from torchmatrix.model.errors import UnavailableError, UsageError
 from torchmatrix.model.progress import Progress
 from torchmatrix.model.run import CellRecord
-from torchmatrix.model.secrets import redactor
+from torchmatrix.model.secrets import masked, redactor
 from torchmatrix.pipeline.choosing import choose_cells
 from torchmatrix.pipeline.matrix import make_jobs
 from torchmatrix.pipeline.options import RunOptions
 from torchmatrix.pipeline.scheduler import Scheduler
 from torchmatrix.system import git, interrupt, project
-from torchmatrix.system.files import checksum, to_json, write_atomically
+from torchmatrix.system.files import checksum, write_json
 from torchmatrix.system.run_folder import BUNDLE_FILE, CELL_FILE, WHEELS_FOLDER, read_record
 
 
@@ -27,7 +27,7 @@ def build_bundle(
     config: Config, options: RunOptions, out: Path, progress: Progress
 ) -> list[CellRecord]:
     """Return each cell's record. One that failed is in the bundle too, so its report shows that."""
-    if out.exists() and not (out / BUNDLE_FILE).is_file() and (out.is_file() or any(out.iterdir())):
+    if not _may_replace(out) or config.folder.is_relative_to(out):
         raise UsageError(f"{out} is there, and is not a bundle. Choose another --out.")
     with interrupt.deferred():
         backends, sentence = choose_backend(config, options.backend)
@@ -56,6 +56,14 @@ def build_bundle(
     return [read_record(job.folder / CELL_FILE, CellRecord) for job in jobs]
 
 
+def _may_replace(out: Path) -> bool:
+    try:
+        read_record(out / BUNDLE_FILE, Bundle)
+    except UnavailableError:
+        return not out.exists() or (out.is_dir() and not any(out.iterdir()))
+    return True
+
+
 def _write(out: Path, bundle: Bundle, config: Config) -> None:
     redact = redactor({**os.environ, **config.variables})
-    write_atomically(out / BUNDLE_FILE, redact(to_json(bundle)))
+    write_json(out / BUNDLE_FILE, masked(bundle, redact))

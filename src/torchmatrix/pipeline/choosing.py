@@ -52,6 +52,9 @@ def _check_paths(config: Config) -> None:
             where = config.locate("library.path")
             raise UsageError(f"{where}: {library} holds neither a pyproject.toml nor a setup.py.")
         project.read_packaging(library)
+    for path in config.watched_paths:
+        if not path.exists():
+            raise UsageError(f"{config.locate('library.watch')}: {path} does not exist.")
     for suite in config.test_suites:
         for path in config.paths_of(suite):
             if not path.exists():

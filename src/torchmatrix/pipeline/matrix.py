@@ -14,6 +14,7 @@ from torchmatrix.model.config import Cache, Config, Slurm, Timeouts
 from torchmatrix.model.errors import UsageError
 from torchmatrix.model.progress import Progress
 from torchmatrix.model.run import RunRecord
+from torchmatrix.model.variables import steers_results
 from torchmatrix.pipeline import run_folders
 from torchmatrix.pipeline.baseline import rerun_failures
 from torchmatrix.pipeline.choosing import choose_cells
@@ -38,6 +39,9 @@ def run_matrix(config: Config, options: RunOptions, progress: Progress) -> Path:
         choice = choose_cells(config, options, backends)
         progress.say(sentence)
         record = _describe_run(config, options, backends.default, choice, merge_base)
+        if earlier and not options.out and not _continues(run_folders.earlier_run(earlier), record):
+            progress.say("The latest run is of other sources or settings, so this one starts anew.")
+            options = replace(options, resume=False)
         with run_folders.claim_folder(config, options, record.id) as folder:
             cluster = Cluster(folder, backends, progress, options.jobs)
             finished = _open(folder, record, config, options.resume, cluster, progress)
@@ -99,7 +103,8 @@ def _describe_run(
     tests = options.tests or tuple(sorted(set().union(*choice.tests.values())))
     # More time or disk is what one gives a run before resuming it.
     settings = replace(config, file=Path(), slurm=Slurm(), cache=Cache(), timeouts=Timeouts())
-    asked = (backend, tests, options.pytest_args, repr(msgspec.structs.astuple(settings)))
+    steering = {name: value for name, value in os.environ.items() if steers_results(name)}
+    asked = (backend, tests, options.pytest_args, steering, repr(msgspec.structs.astuple(settings)))
     return RunRecord(
         id=run_folders.new_run_id(now),
         date=now,
@@ -119,6 +124,10 @@ def _describe_run(
     )
 
 
+def _continues(earlier: RunRecord | None, record: RunRecord) -> bool:
+    return earlier is not None and earlier.source == record.source
+
+
 def _open(
     folder: Path,
     record: RunRecord,
@@ -129,12 +138,16 @@ def _open(
 ) -> set[str]:
     """Make the folder this run's, and return the cells that need not run again."""
     earlier = run_folders.earlier_run(folder)
-    continues = resume and earlier is not None and earlier.source == record.source
+    continues = resume and _continues(earlier, record)
     # Before the finished ones are counted, so that a job that ends just now is among either.
     queued = cluster.take_over({cell.id for cell in record.plan.cells} if continues else set())
     finished = set()
     if continues and earlier:
-        finished = run_folders.finished_cells(folder, earlier, record) - queued
+        finished = run_folders.finished_cells(folder, earlier) - queued
+        # A narrower selection than last time takes nothing away.
+        cells = {cell.id: cell for cell in earlier.plan.cells if cell.id in finished}
+        cells |= {cell.id: cell for cell in record.plan.cells}
+        record = replace(record, plan=replace(record.plan, cells=tuple(cells.values())))
         waiting = f", and Slurm still has {len(queued)}" if queued else ""
         total = len(record.plan.cells)
         progress.say(f"Resuming: {len(finished)} of {total} cells are finished{waiting}.")

@@ -11,10 +11,10 @@ from pathlib import Path
 from torchmatrix.model.config import Config
 from torchmatrix.model.errors import UnavailableError, UsageError
 from torchmatrix.model.run import CellRecord, RunRecord
-from torchmatrix.model.secrets import redactor
+from torchmatrix.model.secrets import masked, redactor
 from torchmatrix.pipeline.options import RunOptions
 from torchmatrix.system import cache
-from torchmatrix.system.files import point_link, to_json, write_atomically
+from torchmatrix.system.files import point_link, write_json
 from torchmatrix.system.run_folder import (
     BASELINE_FOLDER,
     CELL_FILE,
@@ -59,9 +59,7 @@ def claim_folder(config: Config, options: RunOptions, run_id: str) -> Iterator[P
 
 
 def write_run_record(folder: Path, record: RunRecord, config: Config) -> None:
-    """An index or a setup line in the plan may hold credentials."""
-    redact = redactor({**os.environ, **config.variables})
-    write_atomically(folder / RUN_FILE, redact(to_json(record)))
+    write_json(folder / RUN_FILE, masked(record, redactor({**os.environ, **config.variables})))
 
 
 def earlier_run(folder: Path) -> RunRecord | None:
@@ -70,19 +68,24 @@ def earlier_run(folder: Path) -> RunRecord | None:
     return None
 
 
-def finished_cells(folder: Path, earlier: RunRecord, record: RunRecord) -> set[str]:
-    """Return the cells of `record` that the earlier run has finished."""
-    planned = {cell.id for cell in earlier.plan.cells}
+def finished_cells(folder: Path, run: RunRecord) -> set[str]:
     finished = set()
-    for cell in record.plan.cells:
+    for cell in run.plan.cells:
         with suppress(UnavailableError):
             status = read_record(folder / cell.id / CELL_FILE, CellRecord).status
-            finished |= {cell.id} if cell.id in planned and status in FINISHED else set()
+            finished |= {cell.id} if status in FINISHED else set()
     return finished
 
 
 def clear_stale(folder: Path, records: list[RunRecord], keep: set[str]) -> None:
     """Remove what these runs wrote or will write, so that nothing old is read as new."""
+    for name in (
+        () if (folder / RUN_FILE).exists() else (BASELINE_FOLDER, TRIALS_FOLDER, *REPORT_FILES)
+    ):
+        if (folder / name).exists():
+            raise UsageError(
+                f"{folder} is no run folder, and has its own {name}. Choose another --out."
+            )
     names = {cell.id for record in records for cell in record.plan.cells}
     names |= {BASELINE_FOLDER, TRIALS_FOLDER}
     for path in folder.iterdir():

@@ -54,17 +54,16 @@ def from_failures(folder: Path) -> Choice:
     run = load_results(folder)
     if run.record is None:
         raise UsageError(f"{folder} is not a run folder, so its cells can't be run again.")
-    unfinished = {cell.record.id for cell in run.cells if cell.record.status != "tested"}
-    tests = {cell.record.id: _failed_tests(cell) for cell in run.cells}
-    cells = tuple(c for c in run.record.plan.cells if c.id in unfinished or tests[c.id] != ())
-    # What an unfinished cell was asked for still stands.
-    asked = dict.fromkeys(unfinished, run.record.selected_tests)
-    chosen = {cell.id: asked.get(cell.id, tests[cell.id]) or () for cell in cells}
+    tests = {cell.record.id: _to_rerun(cell, run.record.policy.require_gpu) for cell in run.cells}
+    cells = tuple(cell for cell in run.record.plan.cells if tests[cell.id] != ())
+    chosen = {cell.id: tests[cell.id] or () for cell in cells}
     return Choice(_checked(replace(run.record.plan, cells=cells), folder), tests=chosen)
 
 
-def _failed_tests(cell: CellResults) -> tuple[str, ...] | None:
-    """Return their ids, or None if a module or the process failed: that takes the whole suite."""
+def _to_rerun(cell: CellResults, require_gpu: bool) -> tuple[str, ...] | None:
+    """Return the ids of the failed tests, or None where it takes the whole suite."""
+    if cell.record.status != "tested" or (require_gpu and "gpu" not in cell.record.observed):
+        return None
     failed = {
         test: case for test, case in cell.tests.items() if case.outcome in ("failed", "flaky")
     }

@@ -46,7 +46,7 @@ class Trials(Releases):
         self._evidence: dict[str, tuple[Cell, TrialOutcome]] = {
             cell.id: (cell, self._outcome(results)[0])
             for results in run.cells
-            if not ((cell := planned[results.record.id]).image or cell.setup)
+            if not (cell := planned[results.record.id]).image and results.record.backend != "host"
         }
 
     def cells(self, outcome: TrialOutcome) -> list[Cell]:

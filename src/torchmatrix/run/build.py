@@ -5,13 +5,15 @@ import shutil
 import signal
 from collections import Counter
 from pathlib import Path
+from zipfile import BadZipFile
 
 import installer
 from installer.destinations import SchemeDictionaryDestination
+from installer.exceptions import InstallerError
 from installer.sources import WheelFile
 
 from torchmatrix.model.axes import environment_id
-from torchmatrix.model.config import Library
+from torchmatrix.model.config import Config, Library
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.record import Record
@@ -61,6 +63,7 @@ def build_library(
     settings = {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(_archs(library))} | library.env
     scripts = [INCELL / "torchmatrix_cell" / name for name in _SCRIPTS]
     inputs = sources | {f"${name}": value for name, value in settings.items()}
+    inputs |= project.file_digests(source, project.watched_files(job.config))
     inputs |= {
         "the build command": library.command or "",
         "the environment": contents,
@@ -74,7 +77,7 @@ def build_library(
         with resources.compiling(sum(file.suffix in _COMPILED for file in files), log) as jobs:
             variables = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
             variables |= environment.variables | settings
-            wheel = _compile(library, copy, variables, environment, log)
+            wheel = _compile(job.config, copy, variables, environment, log)
         _install(wheel, entry, environment)
 
     title = f"{source.name} for {environment_id(job.cell.axes) or job.cell.id}"
@@ -109,8 +112,9 @@ def _copy(files: list[Path], source: Path, target: Path) -> list[Path]:
 
 
 def _compile(
-    library: Library, copy: Path, variables: dict[str, str], environment: Environment, log: StageLog
+    config: Config, copy: Path, variables: dict[str, str], environment: Environment, log: StageLog
 ) -> Path:
+    library = config.library or Library()
     objects, _ = cache.entry("objects", "ccache", "what ccache has compiled", log)
     (work := log.scratch / "work").mkdir()
     packaging = project.read_packaging(copy)
@@ -125,7 +129,7 @@ def _compile(
         argv,
         python_variables(environment, ccache | variables),
         cwd=copy,
-        reads=[INCELL],
+        reads=[INCELL, *config.watched_paths],
         writes=[objects, bytecode_folder(environment)],
     )
     if not finished.ok:
@@ -166,6 +170,9 @@ def _install(wheel: Path, entry: Path, environment: Environment) -> None:
     scheme = dict.fromkeys(("purelib", "platlib"), str(entry / "site"))
     scheme |= {name: str(entry / name) for name in ("scripts", "headers", "data")}
     destination = SchemeDictionaryDestination(scheme, environment.python, script_kind="posix")
-    with WheelFile.open(wheel) as source:
-        installer.install(source, destination, additional_metadata={})
+    try:
+        with WheelFile.open(wheel) as source:
+            installer.install(source, destination, additional_metadata={})
+    except (BadZipFile, InstallerError, KeyError, ValueError) as error:
+        raise CellError("build-failed", f"{wheel.name} is not a valid wheel: {error}") from error
     shutil.copy(wheel, entry)

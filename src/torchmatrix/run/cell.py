@@ -1,7 +1,6 @@
 """One cell from start to end: set up, build, probe, test, and write down what happened."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ from torchmatrix.model.errors import InterruptError, UnavailableError
 from torchmatrix.model.plan import Cell
 from torchmatrix.model.run import CellRecord, Stage
 from torchmatrix.model.secrets import MASK, looks_secret, redactor
+from torchmatrix.model.variables import is_fleeting, steers_torch
 from torchmatrix.run.build import Build, build_library, unpack_wheel
 from torchmatrix.run.device_code import device_code
 from torchmatrix.run.job import Bench, CellError, Job, Prepare, Services, set_up_bench
@@ -27,13 +27,6 @@ from torchmatrix.system import cache, project
 from torchmatrix.system.files import checksum
 from torchmatrix.system.log import StageLog
 from torchmatrix.system.machine import this_machine
-
-_STEERING = re.compile(
-    r"(CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|NVTE|TORCH|PYTORCH|OMP|MKL)_(?!HOME|EXTENSIONS_DIR)\w+"
-)
-
-# These differ between any two logins or jobs, and mean nothing to a compiler.
-_FLEETING = re.compile(r"(SLURMD?|SRUN|SUBMITIT|SSH|XDG_SESSION)_\w+|HOSTNAME|OMP_NUM_THREADS")
 
 
 def run_cell(job: Job, services: Services) -> CellRecord:
@@ -168,7 +161,7 @@ class CellRun:
         if environment.key:
             return environment.key
         found = probe_bare(environment, log)
-        variables = {k: v for k, v in environment.variables.items() if not _FLEETING.fullmatch(k)}
+        variables = {k: v for k, v in environment.variables.items() if not is_fleeting(k)}
         return cache.digest(found.versions, found.packages, found.torch_files, variables)
 
     def _probe(self, bench: Bench, share: Mapping[str, str], log: StageLog) -> Observation:
@@ -192,7 +185,7 @@ class CellRun:
             variables={
                 name: MASK if looks_secret(name) else self.redact(value)
                 for name, value in sorted(bench.variables.items())
-                if name in variant or (_STEERING.fullmatch(name) and name not in share)
+                if name in variant or (steers_torch(name) and name not in share)
             },
         )
         if differences := mismatches(job.cell.axes, observation, compiles_cuda, built_with):

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchmatrix.model.config import NamedSuite
 from torchmatrix.model.results import CaseResult, RunResults
 from torchmatrix.run.diagnosis import describe_ending
-from torchmatrix.run.job import Bench, CellError, Job, bytecode_folder, command_variables
+from torchmatrix.run.job import Bench, CellError, Job, bytecode_folder
 from torchmatrix.run.journal import Case, Mark
 from torchmatrix.system import project
 from torchmatrix.system.log import StageLog, last_lines
@@ -37,7 +37,7 @@ class CommandSuite:
         config, environment, log = self._job.config, self._bench.environment, self._log
         results = Path(tempfile.mkdtemp(dir=log.scratch), "command")
         results.mkdir()
-        variables = command_variables(self._bench, log.scratch) | self._suite.env
+        variables = self._bench.variables | self._suite.env
         variables |= {"TORCHMATRIX_JUNIT": str(results / "junit.xml")}
         variables |= {"TORCHMATRIX_JUNIT_DIR": str(results)}
         # If the command runs pytest, that must not write into the source folder.

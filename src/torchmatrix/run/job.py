@@ -44,6 +44,7 @@ class Job(Record, frozen=True, kw_only=True):
     pytest_args: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     """If not empty, run only the tests with these ids."""
+    tests_may_be_absent: bool = False
     prebuilt: Prebuilt | None = None
     wheels: Path | None = None
     """If set, the wheel is put in a sub-folder named by its checksum, and no test runs."""
@@ -85,7 +86,15 @@ def set_up_bench(
     variables = {**environment.test_variables, **environment.variables, **share}
     variables |= {name: str(scratch / name.lower()) for name in _TEST_CACHES}
     variables |= job.config.variant_env(job.cell.axes)
-    return Bench(environment, site, python_variables(environment, variables, site))
+    variables = python_variables(environment, variables)
+    if site:
+        variables |= {"TORCHMATRIX_SITE": str(site), "PY_IGNORE_IMPORTMISMATCH": "1"}
+        for name, folders in (
+            ("PYTHONPATH", [INCELL / "startup", site]),
+            ("PATH", [site.parent / "scripts"]),
+        ):
+            variables[name] = os.pathsep.join([*map(str, folders), variables.get(name, os.defpath)])
+    return Bench(environment, site, variables)
 
 
 def bytecode_folder(environment: Environment) -> Path:
@@ -93,11 +102,9 @@ def bytecode_folder(environment: Environment) -> Path:
     return cache.folder("bytecode", environment.key or "host")
 
 
-def python_variables(
-    environment: Environment, variables: Mapping[str, str], site: Path | None = None
-) -> dict[str, str]:
-    """Add what lets Python find the built library and the in-cell helpers."""
-    path = filter(None, (site, INCELL, variables.get("PYTHONPATH")))
+def python_variables(environment: Environment, variables: Mapping[str, str]) -> dict[str, str]:
+    """Add what lets Python find the in-cell helpers, and keep its bytecode."""
+    path = filter(None, (INCELL, variables.get("PYTHONPATH")))
     return {
         **variables,
         "PYTHONPATH": os.pathsep.join(map(str, path)),
@@ -105,17 +112,3 @@ def python_variables(
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONUNBUFFERED": "1",
     }
-
-
-def command_variables(bench: Bench, scratch: Path) -> dict[str, str]:
-    """For a command of the user's: any Python that it starts imports the build, not the source."""
-    hook = scratch / "startup" / "sitecustomize.py"
-    hook.parent.mkdir(exist_ok=True)
-    site = bench.site and str(bench.site)
-    lines = ("from torchmatrix_cell.imports import prefer_build", f"prefer_build({site!r})")
-    hook.write_text("\n".join(lines), encoding="utf-8")
-    first = {"PYTHONPATH": hook.parent} | (
-        {"PATH": bench.site.parent / "scripts"} if bench.site else {}
-    )
-    paths = {name: f"{path}{os.pathsep}{bench.variables[name]}" for name, path in first.items()}
-    return bench.variables | paths | {"PY_IGNORE_IMPORTMISMATCH": "1"}

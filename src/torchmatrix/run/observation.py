@@ -53,7 +53,7 @@ def mismatches(
     """Return a sentence for each way in which the cell is not what its label says."""
     observed = observation.observed(compiles_cuda)
     sentences = []
-    for axis in ("torch", "cuda", "cudnn", "python", "gcc"):
+    for axis in ("torch", "cuda", "cudnn", "python", "gcc", "gpu"):
         if axis not in labels:
             continue
         found = [observed.get(axis, "none")]

@@ -56,7 +56,6 @@ class PytestProcess:
             instructions,
             {
                 "folder": str(journal.folder),
-                "site": self._bench.site and str(self._bench.site),
                 "prefix": self._suite.prefix,
                 "paths": paths,
                 "only": list(only),
@@ -67,7 +66,7 @@ class PytestProcess:
             },
         )
         variables = self._bench.variables | self._suite.env
-        variables |= {"TORCHMATRIX_JOB": str(instructions), "PY_IGNORE_IMPORTMISMATCH": "1"}
+        variables |= {"TORCHMATRIX_JOB": str(instructions)}
         argv = [environment.python, "-m", "pytest", *paths]
         argv += ["-p", "torchmatrix_cell.journal", "-p", "torchmatrix_drift"]
         argv += [f"--rootdir={root}", f"--override-ini=cache_dir={scratch / 'pytest-cache'}"]

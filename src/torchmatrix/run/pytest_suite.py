@@ -34,7 +34,6 @@ class PytestSuite:
         """Run the tests with these ids, or all if there are none."""
         self._complete(self.cases, only, "")
         self._retry()
-        # A test that was asked for by id may well not exist at the merge base.
         if not self.cases and not only:
             raise CellError("no-results", "pytest collected no tests.")
 

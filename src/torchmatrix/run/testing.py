@@ -67,6 +67,8 @@ class Testing:
             runner = PytestSuite(process, job.config.tests.retries, self._log)
         try:
             runner.run(only)
+            if not job.tests_may_be_absent and (absent := _absent(only, runner.cases)):
+                raise CellError("no-results", f"There is no test {', '.join(absent[:3])} here.")
         finally:
             self._cases += [_prefixed(case, suite.prefix) for case in runner.cases.values()]
             if isinstance(runner, PytestSuite):
@@ -77,6 +79,13 @@ class Testing:
         unnamed, *named = self._job.config.test_suites
         owners = (suite for suite in named if test.partition("::")[0].startswith(suite.prefix))
         return next(owners, unnamed)
+
+
+def _absent(asked: list[str], cases: dict[str, Case]) -> list[str]:
+    if any(case.is_module for case in cases.values()):  # they may be in one that did not load
+        return []
+    found = {*cases, *("::".join(filter(None, (c.classname, c.name))) for c in cases.values())}
+    return [test for test in asked if test not in found]
 
 
 def _prefixed(case: Case, prefix: str) -> Case:

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import time
 import uuid
@@ -22,6 +23,8 @@ _Value = TypeVar("_Value")
 _COMPLETE = ".complete"
 _ALIVE = ".alive"
 _USES = ".uses"
+# The cache may be put in a folder that holds other things, which must never be taken for ours.
+_OUR_NAME = re.compile(r"[0-9a-f]{16}|ccache|host")
 
 DOWNLOADS = "downloads"
 """The name under which a cell uses the unpacked wheels and conda packages."""
@@ -133,9 +136,9 @@ def if_idle(name: str) -> Iterator[bool]:
 
 def names_in_use() -> set[str]:
     with locked("scratch"):
-        _remove_abandoned(folder("scratch"))
+        _remove_abandoned()
     names: set[str] = set()
-    for path in folder("scratch").iterdir():
+    for path in entries("scratch"):
         with suppress(OSError):  # it uses nothing, or has just ended
             names.update(mark.name for mark in (path / _USES).iterdir())
     return names
@@ -185,6 +188,10 @@ def remove_entry(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
 
 
+def entries(kind: str) -> list[Path]:
+    return [path for path in (root() / kind).glob("*") if _OUR_NAME.fullmatch(path.name)]
+
+
 def complete_entries(kind: str) -> list[Path]:
     return [marker.parent for marker in (root() / kind).glob(f"*/{_COMPLETE}")]
 
@@ -192,19 +199,19 @@ def complete_entries(kind: str) -> list[Path]:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """Yield an empty folder that is removed afterwards, or by the next run after a `kill -9`."""
-    path = folder("scratch") / uuid.uuid4().hex[:12]
+    path = folder("scratch") / uuid.uuid4().hex[:16]
     with ExitStack() as cleanup:
         cleanup.callback(shutil.rmtree, path, ignore_errors=True)
         with locked("scratch"):
-            _remove_abandoned(path.parent)
+            _remove_abandoned()
             path.mkdir(mode=0o700)
             # A file that is open for writing, as NFS shares no other lock between machines.
             try_lock(cleanup.enter_context((path / _ALIVE).open("w")).fileno())
         yield path
 
 
-def _remove_abandoned(parent: Path) -> None:
-    for path in parent.iterdir():
+def _remove_abandoned() -> None:
+    for path in entries("scratch"):
         with suppress(OSError):
             with (path / _ALIVE).open("a") as file:
                 abandoned = try_lock(file.fileno())

@@ -16,11 +16,11 @@ PYTEST_SETTINGS = ("pyproject.toml", "pytest.ini", "pytest.toml", "setup.cfg", "
 
 _LEFTOVER = re.compile(
     r"\.git|\.nox|\.tox|\.hypothesis|\.coverage|__pycache__|.*\.egg-info"
-    r"|.*\.(pyc|o)|.*\.(cpython-[\w-]+|abi3)\.so"
+    r"|.*\.(pyc|o|log)|(nohup|slurm-[\d_]+)\.out|.*\.(cpython-[\w-]+|abi3)\.so"
 )
 _NOT_FOR_THE_BUILD = re.compile(
     r"(test(s|ing)?/(?!(.*/)?__init__\.py).*|test_[^/]*|tests?|conftest|noxfile)\.py"
-    r"|\.github/.*|matrix\.schema\.json"
+    r"|\.github/.*|matrix\.schema\.json|[^/]*plan[^/]*\.json"
 )
 _OUTPUT_FOLDERS = ("build", "dist", "reports")
 _NOT_SOURCE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
@@ -78,6 +78,11 @@ def library_files(config: Config) -> list[Path]:
     ]
 
 
+def watched_files(config: Config) -> list[Path]:
+    """List what the build reads from outside its own folder, as far as the config says."""
+    return [file for top in config.watched_paths if top.exists() for file in source_files(top)]
+
+
 def library_digest(config: Config) -> str | None:
     top = config.library_folder
     return content_digest(top, library_files(config)) if top else None
@@ -97,6 +102,7 @@ def source_digest(config: Config) -> str:
     # There is no telling what a command reads.
     tests = [root] if any(suite.command for suite in config.test_suites) else config.test_paths
     files = [file for top in filter(None, [library, *tests]) for file in source_files(top)]
+    files += watched_files(config)
     above = {
         folder
         for path in config.test_paths

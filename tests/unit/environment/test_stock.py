@@ -21,7 +21,9 @@ def make(name, scratch, links=()):
         for file in links:
             (path / file.name).hardlink_to(file)
 
-    path, _ = cache.entry("environments", name, name, StageLog(scratch, scratch, 9, str), fill)
+    path, _ = cache.entry(
+        "environments", cache.digest(name), name, StageLog(scratch, scratch, 9, str), fill
+    )
     return path
 
 
@@ -29,7 +31,7 @@ def used(*names, links=()):
     for moment, name in enumerate(names, 1):
         with cache.scratch() as scratch:
             make(name, scratch, links)
-        os.utime(cache.folder("locks") / f"environments-{name}", (moment, moment))
+        os.utime(cache.folder("locks") / f"environments-{cache.digest(name)}", (moment, moment))
 
 
 def test_what_was_used_longest_ago_goes_first():
@@ -46,8 +48,9 @@ def test_what_is_in_use_stays(capsys):
         assert "in use          busy" in capsys.readouterr().out
         assert main(["cache", "prune"]) == 0
         assert cache.complete_entries("environments") == [busy]
+    foreign = cache.folder("environments", "mine")
     main(["cache", "prune"])
-    assert cache.complete_entries("environments") == []
+    assert list(foreign.parent.iterdir()) == [foreign]
 
 
 def test_shared_files_count_once_and_go_with_their_last_user():

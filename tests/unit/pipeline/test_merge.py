@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 import pytest
-from support.projects import read_json, snapshot
+from support.projects import read_json, snapshot, write_files
 
 from torchmatrix.cli import main
 from torchmatrix.model.axes import cell_id
@@ -120,6 +120,7 @@ def test_other_commits_and_other_folders_are_refused(run, tmp_path, capsys):
         ([one, other, "--out", tmp_path / "all"], "different commits"),
         ([tmp_path, "--out", tmp_path / "all"], "not a run folder"),
         ([one, "--out", one], "would overwrite"),
+        ([one, "--out", write_files(tmp_path / "mine", {"report.md": ""})], "its own report.md"),
     ):
         assert main(["merge", *map(str, arguments)]) == 2
         assert complaint in capsys.readouterr().err

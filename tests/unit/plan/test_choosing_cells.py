@@ -88,9 +88,17 @@ def test_a_pairwise_plan_is_the_same_each_time_and_keeps_included_cells(tmp_path
 
 def test_the_job_matrix_comes_with_the_plan_that_its_jobs_read(tmp_path, index):
     write_files(tmp_path, {"matrix.toml": CONFIG + "    profiles.pr = {}"})
-    done = torchmatrix("plan", "--profile=pr", "--format=github", "--out=a/plan.json", cwd=tmp_path)
+    done = torchmatrix(
+        "plan",
+        "--profile=pr",
+        "--format=github",
+        "--out=a/plan.json",
+        cwd=tmp_path,
+        env={"CACHE_KEY": "default"},
+    )
     assert [job["shard"] for job in json.loads(done.stdout)["include"]] == ["1/2", "2/2"]
     assert (done.stdout.count("\n"), read_json(tmp_path / "a/plan.json")["profile"]) == (1, "pr")
+    assert "***" not in (tmp_path / "a/plan.json").read_text()
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ def source(tmp_path):
 
 @pytest.fixture
 def build(source, environment):
-    def build(contents="torch", archs=("8.0",), command=None, **env):
-        library = Library(archs=archs, env=env, command=command)
+    def build(contents="torch", archs=("8.0",), command=None, watch=(), **env):
+        library = Library(archs=archs, env=env, command=command, watch=watch)
         config = Config(file=source / "matrix.toml", library=library)
         job = Job(config=config, cell=Cell("cell", {}), backend="host", folder=source)
         with cache.scratch() as scratch:
@@ -74,11 +74,19 @@ def test_every_input_makes_a_new_build(build, source):
 
 def test_editing_a_test_or_the_config_beside_the_library_rebuilds_nothing(build, source):
     first = build()
-    edits = ("tests/test_a.py", "tests/gpu/helpers.py", "conftest.py", "matrix.toml", "noxfile.py")
+    edits = ("tests/test_a.py", "tests/gpu/helpers.py", "conftest.py", "matrix.toml", "build.log")
     write_files(source, dict.fromkeys(edits, "# edited"))
     assert build().site == first.site
     write_files(source, {"package/tests/test_a.py": "# part of the wheel"})
     assert build().site != first.site
+
+
+def test_a_watched_file_outside_the_library_is_an_input(build, source):
+    sites = set()
+    for text in ("one", "two"):
+        write_files(source.parent, {"shared/common.h": text})
+        sites.add(build(watch=("../shared",)).site)
+    assert len(sites) == 2
 
 
 def test_a_build_command_leaves_one_wheel(build):
@@ -86,6 +94,8 @@ def test_a_build_command_leaves_one_wheel(build):
     assert (build(command=f"mkdir dist; {command}").site / "inputs").read_text() == "first8.0"
     with pytest.raises(CellError, match="left 0 wheels in dist/"):
         build(command="true")
+    with pytest.raises(CellError, match="is not a valid wheel"):
+        build(command="mkdir dist; echo > dist/lib-1-py3-none-any.whl")
     with pytest.raises(CellError, match="no such target"):
         build(command="echo no such target; false")
 

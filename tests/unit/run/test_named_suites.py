@@ -77,3 +77,22 @@ def test_a_command_that_fails_after_writing_only_passes_is_a_failure(run):
 def test_a_command_has_a_time_limit(run):
     found = run("", command("sleep 600"), limit=0.5)
     assert "ran past timeouts.test" in str(found.error)
+
+
+def test_a_chosen_test_that_does_not_exist_is_not_a_pass(run):
+    found = run(BY_FLAG, tests=("tests/test_a.py::test_plain", "tests.test_a::test_misspelt"))
+    assert str(found.error) == "There is no test tests.test_a::test_misspelt here."
+
+
+def test_namespace_packages_and_child_processes_import_the_build_too(run, tmp_path):
+    tests = """
+        import subprocess, sys
+        import company.ops
+        def test_namespace(): assert company.ops.BUILT
+        def test_child():
+            assert not subprocess.call([sys.executable, "-c", "import mylib; assert mylib.BUILT"])
+    """
+    modules = ("mylib.py", "company/ops/__init__.py")
+    site = write_files(tmp_path / "site", dict.fromkeys(modules, "BUILT = True"))
+    found = run({"tests/test_a.py": tests} | dict.fromkeys(modules, "BUILT = False"), site=site)
+    assert set(found.outcomes.values()) == {"passed"}

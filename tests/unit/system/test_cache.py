@@ -45,8 +45,8 @@ def test_an_entry_whose_maker_was_killed_is_made_again():
 
 
 def test_scratch_clears_what_was_abandoned_and_spares_what_is_in_use():
-    abandoned = cache.folder("scratch", "abandoned")
+    abandoned, foreign = cache.folder("scratch", "0" * 16), cache.folder("scratch", "thesis")
     with cache.scratch() as first, cache.scratch():
         assert first.exists()
-        assert not abandoned.exists()
+        assert (abandoned.exists(), foreign.exists()) == (False, True)
     assert not first.exists()

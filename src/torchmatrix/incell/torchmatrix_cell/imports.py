@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 
 
@@ -16,9 +17,11 @@ class _BuildFinder:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         # A wheel may ship its tests by accident; the ones to run are the source folder's.
-        if path is not None or name in ("test", "tests", "conftest"):
+        if name.partition(".")[0] in ("test", "tests", "conftest"):
             return None
-        spec = PathFinder.find_spec(name, [self._site])
+        # By its own folder, so that a module of a namespace package is found too.
+        folder = Path(self._site, *name.split(".")[:-1])
+        spec = PathFinder.find_spec(name, [str(folder)]) if folder.is_dir() else None
         return spec if spec and spec.loader else None
 
 

@@ -16,14 +16,12 @@ from typing import Any
 
 import pytest
 
-from .imports import prefer_build
 from .stacks import Stacks
 
 _JOB = json.loads(Path(os.environ["TORCHMATRIX_JOB"]).read_text(encoding="utf-8"))
 _LONGEST_TEXT = 200_000
 
 # On import, because conftest.py is loaded before any hook of ours could run.
-prefer_build(_JOB["site"])
 _stacks = Stacks(Path(_JOB["folder"]))
 _stacks.start_over()
 _stacks.die_after(_JOB["overhead_timeout"])

@@ -16,7 +16,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .imports import prefer_build
 from .toolchain import gcc_version, nvcc_version
 
 
@@ -32,7 +31,6 @@ def main() -> None:
     found = _observe()
     args.out.write_text(json.dumps(found), encoding="utf-8")
     if args.module:
-        prefer_build(args.site)
         module = importlib.import_module(args.module)
         places = getattr(module, "__path__", None) or [module.__file__]
         if not any(str(place).startswith(args.site) for place in places):
