@@ -61,7 +61,8 @@ class Resources:
         suites = max(1, min(cells, jobs or len(gpus) or bearable, len(gpus) or cells))
         self.cells_at_once = min(cells, jobs or suites + _CELLS_AHEAD)
         for_suites = suites * _BYTES_FOR_A_SUITE if self.cells_at_once > 1 else 0
-        compilers = max(1, min(cores, (memory - for_suites) // _BYTES_FOR_A_COMPILE))
+        # Two for each core: a build leaves its cores idle while it imports torch or links.
+        compilers = max(1, min(2 * cores, (memory - for_suites) // _BYTES_FOR_A_COMPILE))
 
         # A suite that runs alone sees the whole machine, as it would without torchmatrix.
         shares: list[dict[str, str]] = [{} for _ in range(suites)]
@@ -79,7 +80,7 @@ class Resources:
     @contextmanager
     def compiling(self, files: int, log: StageLog) -> Iterator[int]:
         """Yield how many compilers may run at once."""
-        with self._compilers.lend(files, log) as compilers:
+        with self._compilers.lend(min(files, machine.cores()), log) as compilers:
             yield len(compilers)
 
     @contextmanager
