@@ -145,7 +145,9 @@ class Cluster:
             write_atomically(job.folder / "slurm.log", output)
         if record.status == "interrupted":
             ending = f"job {task.id} ended as {task.state}" if task else "job left no result"
-            cause = why or f"Its Slurm {ending}.\n{last_lines(output, 5)}".strip()
+            # After a signal the log holds only submitit's word that all went well.
+            error = last_lines(output, 5) if task and task.state == "FAILED" else ""
+            cause = why or f"Its Slurm {ending}.\n{error}".strip()
             record = replace(record, cause=cause)
         save_record(job, record, self._progress)
 
