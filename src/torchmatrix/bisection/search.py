@@ -100,13 +100,14 @@ class Search:
             )
 
     def _narrow(self) -> None:
-        while usable := [
-            (abs(2 * index + 1 - len(releases)), release)
-            for releases in [self._between()]
-            for index, release in enumerate(releases)
-            if release not in self._unusable
-        ]:
-            self._try(min(usable, key=lambda entry: entry[0])[1])
+        while release := self._nearest_the_middle():
+            self._try(release)
+
+    def _nearest_the_middle(self) -> str | None:
+        releases = self._between()
+        middle = (len(releases) - 1) / 2
+        usable = (release for release in releases if release not in self._unusable)
+        return min(usable, key=lambda release: abs(releases.index(release) - middle), default=None)
 
     def _try(self, release: str) -> None:
         cell: Cell | Excluded = Excluded({}, "no cell has it")

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> Exit:
     has_config = args.config.exists() or args.config != options.DEFAULT_CONFIG
     config = load_config(args.config, args.profile) if has_config else None
-    redact = redactor({**os.environ, **(config.variables if config else {})})
+    redact = redactor(config.secrets if config else os.environ)
     status = Exit.OK
     for check in check_machine(config):
         mark = "ok" if not check.remedy else "BROKEN" if check.vital else "note"

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from pathlib import Path
 
 from torchmatrix.cli import options
@@ -37,7 +36,7 @@ def execute(args: argparse.Namespace) -> Exit:
     if args.max_shards and args.format != "github":
         raise UsageError("--max-shards belongs to --format github.")
     config = load_config(args.config, args.profile)
-    redact = redactor({**os.environ, **config.variables})
+    redact = redactor(config.secrets)
     plan = masked(plan_cells(config, args.where, args.cell), redact)
     if args.out:
         if args.out.is_dir():

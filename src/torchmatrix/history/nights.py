@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from torchmatrix.history.identity import Recogniser, cause_digest
 from torchmatrix.model.history import History, Night, OpenFinding, Origin
 from torchmatrix.model.results import CellResults, RunResults
-from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.model.run import CONCLUSIVE, CellRecord, RunRecord
 from torchmatrix.model.verdict import Change, Finding, Verdict
 
 NIGHTS_KEPT = 90
@@ -15,7 +15,6 @@ FINDINGS_KEPT = 5_000
 _TESTS_KEPT = 5
 _FLAKY_KEPT = 200
 _CHANGES_KEPT = 12
-_CONCLUSIVE = ("tested", "build-failed", "import-failed")
 
 
 def cells_to_keep(run: RunResults, baseline: RunResults | None) -> set[str]:
@@ -23,7 +22,7 @@ def cells_to_keep(run: RunResults, baseline: RunResults | None) -> set[str]:
     needs_gpu = run.record is not None and run.record.policy.require_gpu
 
     def worth(record: CellRecord) -> int:
-        if record.status not in _CONCLUSIVE:
+        if record.status not in CONCLUSIVE:
             return 0
         return 1 if needs_gpu and record.status == "tested" and not _had_gpu(record) else 2
 
@@ -131,7 +130,7 @@ def _not_run(
     for finding in findings:
         if finding.kind not in ("failure", "cell"):
             continue
-        wanted = _CONCLUSIVE if finding.kind == "cell" else ("tested",)
+        wanted = CONCLUSIVE if finding.kind == "cell" else ("tested",)
         needing_gpu = set(finding.tests if finding.on_gpu else ())
         unproven = tuple(
             name

@@ -1,5 +1,6 @@
 """matrix.toml, with one profile applied. The records mirror its tables."""
 
+import os
 import re
 from itertools import product
 from pathlib import Path
@@ -237,6 +238,11 @@ class Config(Settings, frozen=True, kw_only=True):
             found += re.findall(r"""(\w+)=["']?([^\s"';]+)""", line)
         found += [("index", table.index) for table in (self.matrix, *self.include) if table.index]
         return {f"{name}_{number}": value for number, (name, value) in enumerate(found)}
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """All that a redactor must know of: this process's variables, and the file's."""
+        return {**os.environ, **self.variables}
 
     def variant_env(self, axes: Axes) -> dict[str, str]:
         return self.variants.get(axes.get("variant", DEFAULT_VARIANT), Variant()).env

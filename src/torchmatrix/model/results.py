@@ -51,6 +51,13 @@ class CellResults(Record, frozen=True):
     folder: Path | None = None
     """Where the cell's logs are."""
 
+    @property
+    def failures(self) -> dict[str, CaseResult]:
+        """The tests that failed, even if they then passed."""
+        return {
+            test: case for test, case in self.tests.items() if case.outcome in ("failed", "flaky")
+        }
+
 
 class RunResults(Record, frozen=True):
     cells: tuple[CellResults, ...]

@@ -18,6 +18,8 @@ Status = Literal[
     "interrupted",
     "not-run",
 ]
+CONCLUSIVE: tuple[Status, ...] = ("tested", "build-failed", "import-failed")
+"""Any other status says more about the machine or the moment than about the source."""
 
 
 class Machine(Record, frozen=True):

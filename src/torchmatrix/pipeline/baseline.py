@@ -86,5 +86,5 @@ def _to_rerun(cell: CellResults) -> tuple[str, ...] | None:
     if cell.record.status in ("build-failed", "import-failed"):
         return (_NO_TEST,)
     # A module is imported whichever tests are chosen, so only a failed exit takes the whole suite.
-    tests = {test: case for test, case in cell.tests.items() if case.outcome in ("failed", "flaky")}
+    tests = cell.failures
     return None if any(case.scope == "session" for case in tests.values()) else tuple(tests)

@@ -1,6 +1,5 @@
 """Builds cells into a bundle."""
 
-import os
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -65,5 +64,5 @@ def _may_replace(out: Path) -> bool:
 
 
 def _write(out: Path, bundle: Bundle, config: Config) -> None:
-    redact = redactor({**os.environ, **config.variables})
+    redact = redactor(config.secrets)
     write_json(out / BUNDLE_FILE, masked(bundle, redact))

@@ -1,7 +1,5 @@
 """Settles which cells a command works on."""
 
-from functools import cache
-
 from msgspec.structs import replace
 
 from torchmatrix.environment import Backends
@@ -20,7 +18,6 @@ from torchmatrix.system import project
 def choose_cells(config: Config, options: RunOptions, backends: Backends) -> Choice:
     _check_paths(config)
 
-    @cache
     def observe(setup: str | None) -> Axes:
         return observe_axes(config, Cell("host", {}, setup=setup), backends.prepare)
 

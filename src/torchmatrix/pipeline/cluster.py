@@ -1,6 +1,5 @@
 """Runs cells as a Slurm job array, over a shared file system."""
 
-import os
 import shutil
 import time
 import uuid
@@ -84,7 +83,7 @@ class Cluster:
         interrupt.check()
         if job.backend == "docker":
             cause = "A prebuilt image needs Docker, which Slurm jobs don't use."
-            failure = replace(_blank_record(job), status="setup-failed", cause=cause)
+            failure = replace(job.blank_record, status="setup-failed", cause=cause)
         elif job.backend == "local" and job.config.slurm.prepare:
             failure = prepare_cell(job, Scheduler(self._backends, self._progress).services, scratch)
         else:
@@ -136,11 +135,11 @@ class Cluster:
         deadline = time.monotonic() + (_FILE_SYSTEM_SECONDS if completed else 0)
         while not path.exists() and time.monotonic() < deadline and not interrupt.requested():
             time.sleep(1)
-        record = replace(_blank_record(job), status="interrupted")
+        record = replace(job.blank_record, status="interrupted")
         with suppress(UnavailableError):
             record = read_record(path, CellRecord)
         logs = (self._folder / _WORK_FOLDER).glob(f"{task.id}_*log.out") if task else ()
-        output = redactor({**os.environ, **job.config.variables})("".join(map(tail, logs)))
+        output = redactor(job.config.secrets)("".join(map(tail, logs)))
         if output:
             write_atomically(job.folder / "slurm.log", output)
         if record.status == "interrupted":
@@ -176,7 +175,3 @@ class Cluster:
         self._arrays, self._taken_over = {}, set()
         (self._folder / SLURM_FILE).unlink(missing_ok=True)
         shutil.rmtree(self._folder / _WORK_FOLDER, ignore_errors=True)
-
-
-def _blank_record(job: Job) -> CellRecord:
-    return CellRecord(id=job.cell.id, axes=job.cell.axes, backend=job.backend)

@@ -15,7 +15,7 @@ from torchmatrix.model.errors import UnavailableError, UsageError
 from torchmatrix.model.plan import Cell, Plan, is_cell_id
 from torchmatrix.model.policy import Policy
 from torchmatrix.model.record import Record
-from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.model.run import CONCLUSIVE, CellRecord, RunRecord
 from torchmatrix.pipeline import run_folders
 from torchmatrix.system.files import write_json
 from torchmatrix.system.run_folder import BASELINE_FOLDER, CELL_FILE, RUN_FILE, read_record
@@ -33,7 +33,7 @@ class _Report(Record, frozen=True):
 
     @property
     def is_finished(self) -> bool:
-        return self.record is not None and self.record.status in run_folders.FINISHED
+        return self.record is not None and self.record.status in CONCLUSIVE
 
 
 def merge_runs(folders: Sequence[Path], out: Path, policy: Policy | None = None) -> None:

@@ -53,8 +53,9 @@ def conclude_night(folder: Path, history_folder: Path, history: History) -> Judg
     save(history_folder, history, folder, run, cells_to_keep(run, baseline))
     table = compatibility(verdict, record)
     write_json(history_folder / "compatibility.json", table)
-    write_atomically(history_folder / "compatibility.md", render_compatibility(table))
-    append_step_summary(render_compatibility(table))
+    markdown = render_compatibility(table)
+    write_atomically(history_folder / "compatibility.md", markdown)
+    append_step_summary(markdown)
     return JudgedNight(run, record, verdict, standing, history)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torchmatrix.model.config import Config
 from torchmatrix.model.errors import UnavailableError, UsageError
-from torchmatrix.model.run import CellRecord, RunRecord
+from torchmatrix.model.run import CONCLUSIVE, CellRecord, RunRecord
 from torchmatrix.model.secrets import masked, redactor
 from torchmatrix.pipeline.options import RunOptions
 from torchmatrix.system import cache
@@ -24,9 +24,6 @@ from torchmatrix.system.run_folder import (
     TRIALS_FOLDER,
     read_record,
 )
-
-# Any other status says more about the machine or the moment than about the source.
-FINISHED = ("tested", "build-failed", "import-failed")
 
 
 def new_run_id(now: datetime) -> str:
@@ -59,7 +56,7 @@ def claim_folder(config: Config, options: RunOptions, run_id: str) -> Iterator[P
 
 
 def write_run_record(folder: Path, record: RunRecord, config: Config) -> None:
-    write_json(folder / RUN_FILE, masked(record, redactor({**os.environ, **config.variables})))
+    write_json(folder / RUN_FILE, masked(record, redactor(config.secrets)))
 
 
 def earlier_run(folder: Path) -> RunRecord | None:
@@ -73,19 +70,19 @@ def finished_cells(folder: Path, run: RunRecord) -> set[str]:
     for cell in run.plan.cells:
         with suppress(UnavailableError):
             status = read_record(folder / cell.id / CELL_FILE, CellRecord).status
-            finished |= {cell.id} if status in FINISHED else set()
+            finished |= {cell.id} if status in CONCLUSIVE else set()
     return finished
 
 
 def clear_stale(folder: Path, records: list[RunRecord], keep: set[str]) -> None:
     """Remove what these runs wrote or will write, so that nothing old is read as new."""
-    for name in (
-        () if (folder / RUN_FILE).exists() else (BASELINE_FOLDER, TRIALS_FOLDER, *REPORT_FILES)
-    ):
-        if (folder / name).exists():
-            raise UsageError(
-                f"{folder} is no run folder, and has its own {name}. Choose another --out."
-            )
+    in_the_way = [
+        n for n in (BASELINE_FOLDER, TRIALS_FOLDER, *REPORT_FILES) if (folder / n).exists()
+    ]
+    if in_the_way and not (folder / RUN_FILE).exists():
+        raise UsageError(
+            f"{folder} is no run folder, and has its own {in_the_way[0]}. Choose another --out."
+        )
     names = {cell.id for record in records for cell in record.plan.cells}
     names |= {BASELINE_FOLDER, TRIALS_FOLDER}
     for path in folder.iterdir():

@@ -64,9 +64,7 @@ def _to_rerun(cell: CellResults, require_gpu: bool) -> tuple[str, ...] | None:
     """Return the ids of the failed tests, or None where it takes the whole suite."""
     if cell.record.status != "tested" or (require_gpu and "gpu" not in cell.record.observed):
         return None
-    failed = {
-        test: case for test, case in cell.tests.items() if case.outcome in ("failed", "flaky")
-    }
+    failed = cell.failures
     return tuple(failed) if all(case.scope == "test" for case in failed.values()) else None
 
 

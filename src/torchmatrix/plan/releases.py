@@ -11,7 +11,7 @@ from torchmatrix.model.config import BUNDLED, Combination, Config
 from torchmatrix.model.errors import UsageError
 from torchmatrix.model.plan import Cell, Excluded
 from torchmatrix.plan.catalog import Catalog
-from torchmatrix.plan.resolver import Resolver
+from torchmatrix.plan.resolver import Resolver, local_tag
 from torchmatrix.system.toolkits import known_toolkits
 
 
@@ -71,7 +71,7 @@ class Releases:
     def _index(self, like: Cell, axes: Axes) -> str | None:
         """An index with `{cu}` follows the CUDA axis."""
         template = self._config.matrix.index or ""
-        own = template.replace("{cu}", "cu" + like.axes.get("cuda", "").replace(".", ""))
+        own = template.replace("{cu}", local_tag(like.axes.get("cuda", "")))
         return template if like.index == own and axes.get("cuda") != BUNDLED else like.index
 
 

@@ -54,7 +54,7 @@ class Resolver:
             return template
         if len(numbers(cuda)) != 2:
             raise self._error("cuda", f"an index with {{cu}} needs major.minor, not '{cuda}'.")
-        return template.replace("{cu}", _local_tag(cuda))
+        return template.replace("{cu}", local_tag(cuda))
 
     def _cells(self, release: str, builds: list[Build]) -> list[Cell | Excluded]:
         axes = self._typed | {"torch": release}
@@ -94,7 +94,7 @@ class Resolver:
             raise _CannotWorkError(f"the index has no build {release}+{asked} of torch")
         cuda = numbers(self._typed["cuda"])
         same_major = f"cu{cuda[0]}" if cuda else "cu"
-        preferred = (asked, _local_tag(self._typed["cuda"]), None)
+        preferred = (asked, local_tag(self._typed["cuda"]), None)
         others = sorted(fitting, key=lambda local: (str(local).startswith(same_major), local or ""))
         return fitting[next((local for local in preferred if local in fitting), others[-1])]
 
@@ -153,7 +153,7 @@ class Resolver:
         return UsageError(f"{self._config.locate(f'{self._combination.key}.{axis}')}: {problem}")
 
 
-def _local_tag(cuda: str) -> str:
+def local_tag(cuda: str) -> str:
     return "cu" + cuda.replace(".", "")
 
 

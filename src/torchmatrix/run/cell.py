@@ -1,9 +1,9 @@
 """One cell from start to end: set up, build, probe, test, and write down what happened."""
 
-import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +60,8 @@ class CellRun:
     def __init__(self, job: Job, services: Services) -> None:
         self._job = job
         self._services = services
-        self._secrets = {**os.environ, **job.config.variables}
-        self.redact = redactor(self._secrets)
-        self.record = CellRecord(id=job.cell.id, axes=job.cell.axes, backend=job.backend)
+        self.redact = redactor(job.config.secrets)
+        self.record = job.blank_record
 
     def update(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
@@ -111,7 +110,7 @@ class CellRun:
             log.note = environment.note
             title = environment_id(self._job.cell.axes) if environment.key else "the host"
             cache.entry("bytecode", environment.key or "host", title, log)
-        self.redact = redactor(self._secrets | environment.variables)
+        self.redact = redactor(self._job.config.secrets | environment.variables)
         return environment
 
     def build(self, environment: Environment, scratch: Path) -> Build | None:
@@ -126,7 +125,7 @@ class CellRun:
                 contents = self._contents(environment, log)
                 build = build_library(job, environment, contents, self._services.resources, log)
             log.note = build.note
-        if self._compiles_cuda():
+        if self._compiles_cuda:
             self.update(device_code=device_code(build.site))
         if self.record.device_code == ():
             warning = "The library has CUDA sources, but its build holds no device code."
@@ -151,6 +150,7 @@ class CellRun:
             stage = Stage(name, round(log.seconds, 2), log.note, written)
             self.update(stages=(*self.record.stages, stage))
 
+    @cached_property
     def _compiles_cuda(self) -> bool:
         if prebuilt := self._job.prebuilt:
             return prebuilt.record.device_code is not None
@@ -165,7 +165,7 @@ class CellRun:
         return cache.digest(found.versions, found.packages, found.torch_files, variables)
 
     def _probe(self, bench: Bench, share: Mapping[str, str], log: StageLog) -> Observation:
-        job, compiles_cuda = self._job, self._compiles_cuda()
+        job, compiles_cuda = self._job, self._compiles_cuda
         module = job.config.library.module if job.config.library and not job.wheels else None
         observation = probe_bench(bench, module, log)
         built_with = job.prebuilt.record.observed if job.prebuilt else None

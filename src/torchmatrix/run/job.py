@@ -49,6 +49,10 @@ class Job(Record, frozen=True, kw_only=True):
     wheels: Path | None = None
     """If set, the wheel is put in a sub-folder named by its checksum, and no test runs."""
 
+    @property
+    def blank_record(self) -> CellRecord:
+        return CellRecord(id=self.cell.id, axes=self.cell.axes, backend=self.backend)
+
 
 class Services(Record, frozen=True):
     """What the other stages do for a cell."""
