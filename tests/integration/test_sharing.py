@@ -1,6 +1,9 @@
 """Compiled objects are shared wherever they can be, and nowhere else. Real nvcc, real ccache."""
 
+import os
+import threading
 import uuid
+from pathlib import Path
 
 import pytest
 from support.projects import torchmatrix, write_files
@@ -116,3 +119,21 @@ def test_each_cell_gets_its_own_torch_cudnn_and_compiler_and_shares_the_rest(
         library, "--backend=host", f"--python={torch_environment.python}", env=toolkit
     )
     assert note.endswith("3 of 3 objects from ccache")
+
+
+def test_objects_are_kept_while_another_environment_links_the_same_torch(run, torch_environment):
+    (header,) = Path(torch_environment.python).parents[1].glob("lib/*/*/torch/**/torch/version.h")
+    link, finished = header.with_name(f"{uuid.uuid4().hex}.link"), threading.Event()
+
+    def link_as_uv_does():
+        while not finished.wait(0.01):
+            os.link(header, link)
+            link.unlink()
+
+    threading.Thread(target=link_as_uv_does, daemon=True).start()
+    try:
+        run(LIBRARY + ONE_CELL)
+    finally:
+        finished.set()
+    ((_, note, _),) = run(LIBRARY + ONE_CELL, edits={"unused.h": ""})
+    assert note == "compiled: unused.h changed; 3 of 3 objects from ccache"

@@ -55,6 +55,8 @@ def use_ccache(work: Path) -> None:
         CCACHE_BASEDIR=str(work.parent),
         CCACHE_NOHASHDIR="1",
         CCACHE_COMPILERCHECK="content",
+        # Installing a sibling environment hard-links these headers, which changes their ctime.
+        CCACHE_SLOPPINESS="include_file_ctime",
     )
 
 
