@@ -19,6 +19,7 @@ from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.record import Record
 from torchmatrix.run.diagnosis import compiler_errors, describe_ending, machine_trouble
 from torchmatrix.run.job import INCELL, CellError, Job, bytecode_folder, python_variables
+from torchmatrix.run.probe import early_answer
 from torchmatrix.system import cache, machine, project
 from torchmatrix.system.changes import why_made
 from torchmatrix.system.log import Finished, StageLog, last_lines
@@ -26,7 +27,7 @@ from torchmatrix.system.resources import Resources
 
 _MISSING_TOOL = 78  # as in torchmatrix_cell/build.py
 _ARCHS_WITHOUT_GPU = ("8.0+PTX",)
-_SCRIPTS = ("build.py", "ccache.py", "compiler.py", "toolchain.py")
+_SCRIPTS = ("build.py", "ccache.py", "compiler.py", "early_probe.py", "probe.py", "toolchain.py")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
 
@@ -79,6 +80,8 @@ def build_library(
             variables |= environment.variables | settings
             wheel = _compile(job.config, copy, variables, environment, log)
         _install(wheel, entry, environment)
+        if (observed := _work(log) / "observation.json").exists():
+            shutil.copy(observed, early_answer(entry / "site", library.module))
 
     title = f"{source.name} for {environment_id(job.cell.axes) or job.cell.id}"
     entry, is_new = cache.entry("builds", cache.digest(inputs), title, log, make)
@@ -116,13 +119,15 @@ def _compile(
 ) -> Path:
     library = config.library or Library()
     objects, _ = cache.entry("objects", "ccache", "what ccache has compiled", log)
-    (work := log.scratch / "work").mkdir()
+    (work := _work(log)).mkdir()
     packaging = project.read_packaging(copy)
     argv = [environment.python, "-m", "torchmatrix_cell.build", str(work)]
     argv += [f"--backend={packaging.backend}"]
     argv += [f"--backend-path={path}" for path in packaging.backend_path]
     argv += [f"--command={library.command}"] if library.command else []
     argv += ["--needs-nvcc"] if project.has_cuda_sources(project.source_files(copy)) else []
+    if environment.key and not machine.gpus():  # a GPU is probed by the cell whose turn it is
+        argv += ["--probe", f"--module={library.module or ''}"]
     ccache = {"CCACHE_DIR": str(objects), "CCACHE_STATSLOG": str(_ccache_log(log))}
     finished = log.run(
         environment.launch,
@@ -137,6 +142,10 @@ def _compile(
     if len(wheels := list(copy.glob("dist/*.whl"))) != 1:
         raise CellError("build-failed", f"The build left {len(wheels)} wheels in dist/, not one.")
     return wheels[0]
+
+
+def _work(log: StageLog) -> Path:
+    return log.scratch / "work"
 
 
 def _ccache_log(log: StageLog) -> Path:

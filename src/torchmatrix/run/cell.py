@@ -167,7 +167,8 @@ class CellRun:
     def _probe(self, bench: Bench, share: Mapping[str, str], log: StageLog) -> Observation:
         job, compiles_cuda = self._job, self._compiles_cuda
         module = job.config.library.module if job.config.library and not job.wheels else None
-        observation = probe_bench(bench, module, log)
+        variant = job.config.variant_env(job.cell.axes)
+        observation = probe_bench(bench, module, variant, log)
         built_with = job.prebuilt.record.observed if job.prebuilt else None
         if built_with:
             observation = observation.with_compilers_of(built_with)
@@ -175,7 +176,6 @@ class CellRun:
             this_machine(), gpu=observation.gpu_name, python=observation.versions["python"]
         )
         driver = {"driver": machine.driver} if machine.driver else {}
-        variant = job.config.variant_env(job.cell.axes)
         self.update(
             # A prebuilt image or a setup line may leave axes for the probe to fill in.
             axes=in_axis_order(observation.axes(compiles_cuda) | job.cell.axes),

@@ -1,7 +1,8 @@
 """Looks at what is really in a cell."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -24,10 +25,24 @@ def probe_bare(environment: Environment, log: StageLog) -> Observation:
     return _probe(Bench(environment, None, variables), None, log)
 
 
-def probe_bench(bench: Bench, module: str | None, log: StageLog) -> Observation:
-    """Importing torch takes seconds, so an answer is kept until something could alter it."""
+def early_answer(site: Path, module: str | None) -> Path:
+    """Where a build leaves what it saw of its own library, on a machine without a GPU."""
+    return site.with_name(f"probe-{cache.digest(module, machine.boot(), machine.gpus())}.json")
+
+
+def probe_bench(
+    bench: Bench, module: str | None, variant: Iterable[str], log: StageLog
+) -> Observation:
+    """Importing torch takes seconds, so an answer is kept until something could alter it.
+
+    `variant` names the variables that the cell's variant sets.
+    """
     if bench.environment.key is None:
         return _probe(bench, module, log)
+    as_built = not any(map(_PICKS_FILES.search, variant))
+    if bench.site and as_built and (observation := _read(early_answer(bench.site, module))):
+        log.note = "reused: the build has probed its own wheel"
+        return observation
     key = cache.digest(
         bench.environment.key,
         {name: value for name, value in bench.variables.items() if _PICKS_FILES.search(name)},
@@ -38,8 +53,7 @@ def probe_bench(bench: Bench, module: str | None, log: StageLog) -> Observation:
     )
     kept = bytecode_folder(bench.environment) / f"probe-{key}.json"
     with cache.locked(f"probe-{key[:2]}", log):
-        with suppress(OSError, msgspec.DecodeError):
-            observation = msgspec.json.decode(kept.read_bytes(), type=Observation)
+        if observation := _read(kept):
             log.note = "reused: the same environment, build and machine"
             return observation
         observation = _probe(bench, module, log)
@@ -65,10 +79,15 @@ def _probe(bench: Bench, module: str | None, log: StageLog) -> Observation:
         problem = f"The import hung for {log.limit:g} s."
     else:
         problem = python_error(finished.output) or f"Python {describe_ending(finished.ending)}."
-    try:
-        observation = msgspec.json.decode(out.read_bytes(), type=Observation)
-    except (OSError, msgspec.DecodeError):
-        raise UnavailableError(f"torch itself does not work in this cell: {problem}") from None
+    if not (observation := _read(out)):
+        raise UnavailableError(f"torch itself does not work in this cell: {problem}")
     return (
         observation if finished.ok else msgspec.structs.replace(observation, import_error=problem)
     )
+
+
+def _read(path: Path) -> Observation | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Observation)
+    except (OSError, msgspec.DecodeError):
+        return None

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .ccache import use_ccache
+from .early_probe import EarlyProbe
 from .toolchain import cuda_home, gcc_version, nvcc_version, wheel_folders
 
 MISSING_TOOL = 78
@@ -28,7 +29,10 @@ def main() -> None:
     parser.add_argument("--backend-path", action="append", default=[])
     parser.add_argument("--command")
     parser.add_argument("--needs-nvcc", action="store_true")
+    parser.add_argument("--probe", action="store_true")
+    parser.add_argument("--module")
     args = parser.parse_args()
+    early_probe = EarlyProbe(args.work, args.module)
 
     if args.needs_nvcc and not nvcc_version():
         _give_up("The library has CUDA sources, and this cell has no nvcc. Set CUDA_HOME.")
@@ -48,10 +52,11 @@ def main() -> None:
     except ModuleNotFoundError as error:
         _give_up(f"The build backend {module} can't be loaded in this cell: {error}.")
     backend = functools.reduce(getattr, filter(None, attributes.split(".")), imported)
-    Path("dist").mkdir(exist_ok=True)
-    gc.disable()  # collecting torch's objects, now and at the exit, would take most of a second
-    backend.build_wheel(str(Path("dist").resolve()))
-    gc.freeze()
+    (dist := Path("dist").resolve()).mkdir(exist_ok=True)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin
+    wheel = dist / backend.build_wheel(str(dist))
+    if args.probe:
+        early_probe.run(wheel)
 
 
 def _give_up(problem: str) -> NoReturn:
@@ -91,4 +96,6 @@ def _append(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # collecting torch's objects, now and at the exit, would take most of a second
     main()
+    os._exit(0)

@@ -26,17 +26,20 @@ def main() -> None:
     parser.add_argument("--module")
     args = parser.parse_args()
     faulthandler.enable()
+    probe(args.out, args.site, args.module)
 
+
+def probe(out: Path, site: str, name: str | None) -> None:
     # Written first, so that it survives a library that crashes on import.
     found = _observe()
-    args.out.write_text(json.dumps(found), encoding="utf-8")
-    if args.module:
-        module = importlib.import_module(args.module)
+    out.write_text(json.dumps(found), encoding="utf-8")
+    if name:
+        module = importlib.import_module(name)
         places = getattr(module, "__path__", None) or [module.__file__]
-        if not any(str(place).startswith(args.site) for place in places):
-            sys.exit(f"The build holds no {args.module}; it was imported from {module.__file__}.")
+        if not any(str(place).startswith(site) for place in places):
+            sys.exit(f"The build holds no {name}; it was imported from {module.__file__}.")
         found["cudnn_files"] = _loaded_cudnn_files()
-        args.out.write_text(json.dumps(found), encoding="utf-8")
+        out.write_text(json.dumps(found), encoding="utf-8")
 
 
 def _observe() -> dict[str, Any]:
