@@ -3,8 +3,9 @@
 import json
 import shlex
 from importlib.metadata import distribution
-from pathlib import Path
 from urllib.parse import urlsplit
+
+from torchmatrix.system.shipped import shipped
 
 FOLDER = ".github/workflows"
 SOURCE_VARIABLE = "TORCHMATRIX_SOURCE"
@@ -19,16 +20,13 @@ _INSTALL_FROM_VARIABLE = f"""\
 
 
 def workflow_files() -> dict[str, str]:
-    package = Path(__file__).parents[1]
-    shipped = package / "workflows"
-    folder = shipped if shipped.is_dir() else package.parents[1] / FOLDER
     install = _INSTALL_FROM_VARIABLE
     if url := installed_from():
         command = shlex.join(["pip", "install", f"torchmatrix @ {url}"])
         install = f"        run: {json.dumps(command)}\n"
     return {
         f"{FOLDER}/{path.name}": path.read_text(encoding="utf-8").replace(_OWN_INSTALL, install)
-        for path in sorted(folder.glob("matrix-*.yml"))
+        for path in sorted(shipped("workflows", FOLDER).glob("matrix-*.yml"))
     }
 
 

@@ -12,6 +12,7 @@ from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.record import Record
 from torchmatrix.system import cache, interrupt
 from torchmatrix.system.log import StageLog
+from torchmatrix.system.shipped import shipped
 
 REPOSITORY = "torchmatrix"
 
@@ -33,10 +34,7 @@ class StoredLayer(Record, frozen=True):
 
 
 def recipe() -> Path:
-    """It is inside the package in a wheel, and at the top of a checkout."""
-    package = Path(__file__).parents[1]
-    shipped = package / "images/Dockerfile"
-    return shipped if shipped.exists() else package.parents[1] / "images/Dockerfile"
+    return shipped("images", "images") / "Dockerfile"
 
 
 def build_image(
