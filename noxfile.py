@@ -1,3 +1,4 @@
+import argparse
 import sys
 
 import nox
@@ -22,6 +23,11 @@ def tests(session: nox.Session) -> None:
 @nox.session(venv_backend="none", default=False)
 def bugs(session: nox.Session) -> None:
     """Plant bugs in fusedops one by one, and see the numerics suite catch each."""
-    cell = ("shell", "torch2.7.1-cuda12.8-cudnn9.8.0.87", "--backend", "local")
-    script = ("python", "tests/numerics/plant_bugs.py", *session.posargs)
-    session.run(sys.executable, "-m", "torchmatrix", *cell, "--", *script)
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--backend", choices=["local", "host"], default="local")
+    chosen, others = parser.parse_known_args(session.posargs)
+    python = [sys.executable]
+    if chosen.backend == "local":
+        cell = "torch2.7.1-cuda12.8-cudnn9.8.0.87"
+        python += ["-m", "torchmatrix", "shell", cell, "--backend=local", "--", "python"]
+    session.run(*python, "tests/numerics/plant_bugs.py", *others)
