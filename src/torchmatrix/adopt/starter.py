@@ -18,6 +18,8 @@ FIRST_TEST = "tests/test_import.py"
 
 _OLDEST_TORCH = (2, 4)
 """Where a project names no newer one. Custom operators as they are written today start here."""
+_FAR_OFF_TORCH = "2.99"
+"""A cap that admits this, as `<3` does, rules out no release."""
 
 
 def starter_files(found: Survey, config: str, torch: Sequence[str], schema: bool) -> dict[str, str]:
@@ -45,11 +47,15 @@ def starter_files(found: Survey, config: str, torch: Sequence[str], schema: bool
 def _torch_axes(declared: SpecifierSet) -> tuple[list[str], str]:
     """Return the two ends of what the project supports, and the range of it all."""
     floors = [numbers(s.version) for s in declared if s.operator in (">=", ">", "~=", "==")]
-    if any(s.operator in ("<", "<=", "~=", "==") for s in declared):
-        every = str(declared if floors else declared & ">=2")
-        return [every], every
     oldest = "{}.{}".format(*max([_OLDEST_TORCH, *((*floor, 0) for floor in floors)]))
-    return [oldest, LATEST], f">={oldest}"
+    caps = SpecifierSet(",".join(str(s) for s in declared if s.operator in ("<", "<=", "~=", "==")))
+    if caps.contains(_FAR_OFF_TORCH):
+        return [oldest, LATEST], f">={oldest}"
+    if caps.contains(oldest) and max(floors, default=()) < _OLDEST_TORCH:
+        every = str(caps & f">={oldest}")
+    else:
+        every = str(declared if floors else declared & ">=2")
+    return [every], every
 
 
 def _render(name: str, **values: object) -> str:

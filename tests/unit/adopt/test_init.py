@@ -116,3 +116,17 @@ def test_workflows_install_torchmatrix_by_address_only(init, tmp_path, monkeypat
     installs = [line for line in lines if "pip install" in line]
     assert (len(files), len(installs)) == (4, 6)
     assert all(source in line for line in installs)
+
+
+@pytest.mark.parametrize(
+    ("declared", "planned"),
+    [
+        (">=1.13,<3", ("2.4", "latest")),
+        (">=1.13,<2.7", ("<2.7,>=2.4",)),
+        ("<2.3", ("<2.3,>=2",)),
+        ("==2.6.0", ("==2.6.0",)),
+    ],
+)
+def test_a_capped_torch_plans_no_more_than_it_must(init, tmp_path, declared, planned):
+    init({"pyproject.toml": f"project = {{ name = 'ext', dependencies = ['torch{declared}'] }}"})
+    assert load_config(tmp_path / "matrix.toml").matrix.torch == planned
