@@ -11,6 +11,8 @@ from pathlib import Path
 from torchmatrix.model.record import Record
 from torchmatrix.model.run import Machine
 
+_CONTROL_GROUPS = Path("/sys/fs/cgroup")
+
 
 class Gpu(Record, frozen=True):
     name: str
@@ -30,18 +32,25 @@ def this_machine() -> Machine:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """The machine's, or fewer where a container or a scheduler sets a limit."""
+    quotas = [-(-quota // period) for quota, period in _group_limits("cpu.max")]
+    return min([len(os.sched_getaffinity(0)), *quotas])
 
 
 def memory() -> int:
-    """The machine's, or less where a container or a scheduler sets a limit."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(limit for (limit,) in _group_limits("memory.max"))])
+
+
+def _group_limits(name: str) -> list[list[int]]:
+    """Return the numbers in this file of the process's control group and of those above it."""
+    limits = []
     with suppress(OSError):
         own = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":/")[2])
         for group in (own, *own.parents):
             with suppress(OSError, ValueError):  # no such controller, or `max`
-                limits.append(int(Path("/sys/fs/cgroup", group, "memory.max").read_text()))
-    return min(limits)
+                limits.append(list(map(int, (_CONTROL_GROUPS / group / name).read_text().split())))
+    return limits
 
 
 def boot() -> str:

@@ -1,3 +1,4 @@
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -93,3 +94,11 @@ def test_a_wait_can_be_interrupted_and_is_not_charged_to_the_stage(log, monkeypa
     ):
         pass
     assert log.remaining == pytest.approx(60)
+
+
+@pytest.mark.parametrize(("quota", "most"), [("50000 100000", 1), ("max 100000", None)])
+def test_a_containers_limits_count(tmp_path, monkeypatch, quota, most):
+    (tmp_path / "cpu.max").write_text(quota)
+    (tmp_path / "memory.max").write_text("1000000\n")
+    monkeypatch.setattr(machine, "_CONTROL_GROUPS", tmp_path)
+    assert (machine.cores(), machine.memory()) == (most or len(os.sched_getaffinity(0)), 1000000)
