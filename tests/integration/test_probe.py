@@ -13,10 +13,12 @@ PROJECT = {
         import os, sys
         sys.path.insert(0, ".")
         os.environ["WHILE_BUILDING"] = "1"
-        import build_tools, setuptools, torch
+        import build_tools, helpers.first, setuptools, torch
         setuptools.setup(name="ext", version="1", py_modules=["ext"])
     """,
     "build_tools.py": "",
+    "helpers/first.py": "",
+    "helpers/second.py": "",
     "tests/test_nothing.py": "def test_nothing(): pass",
 }
 CONFIG = "library.import = 'ext'\nmatrix.torch = '2.6.0'\n"
@@ -42,6 +44,7 @@ def test_the_build_sees_what_a_fresh_probe_sees(tmp_path):
     ("library", "cause"),
     [
         ("import build_tools", "No module named 'build_tools'"),
+        ("import helpers.second", "No module named 'helpers'"),
         ("import os; os.environ['WHILE_BUILDING']", "KeyError"),
         ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
     ],

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import uuid
 from pathlib import Path
 
@@ -22,6 +23,7 @@ SOURCES = {
     "kernel.cu": """
         #ifndef __CUDA_ARCH__
         #include "host_pass.h"
+        extern "C" int nvcc_minor() { return __CUDACC_VER_MINOR__; }
         extern "C" int kernel() { return VALUE + FLAG; }
         #elif __CUDA_ARCH__ == 900
         #include "second_arch.h"
@@ -41,7 +43,7 @@ SOURCES = {
         import ctypes, importlib.util
         def test_report(record_error):
             built = ctypes.CDLL(importlib.util.find_spec("ext").origin)
-            for name in ("kernel", "cudnn_minor", "torch_minor", "gcc_major"):
+            for name in ("kernel", "cudnn_minor", "torch_minor", "gcc_major", "nvcc_minor"):
                 record_error(name, 0, 1, worst=getattr(built, name)())
     """,
 }
@@ -91,6 +93,12 @@ def test_an_edit_rebuilds_what_depends_on_it_and_no_more(run):
         2,
     )
 
+    shim = {"shims/cudnn_version.h": "#define CUDNN_MINOR 77"}
+    with_shims = config + "library.env.NVCC_PREPEND_FLAGS = '-Ishims'"
+    run(with_shims, edits={"shims/README": ""})
+    ((_, _, values),) = run(with_shims, edits=shim)
+    assert values["cudnn_minor"] == 77
+
     ((_, _, values),) = run(config + "library.env.NVCC_APPEND_FLAGS = '-DFLAG=10'")
     assert values["kernel"] == 12
 
@@ -108,15 +116,21 @@ def test_each_cell_gets_its_own_torch_cudnn_and_compiler_and_shares_the_rest(
     run(library + ONE_CELL)
     others = """include = [
         { torch = "2.5.1" }, { torch = "2.6.0", gcc = 11 }, { torch = "2.6.0", cudnn = "9.2" },
+        { torch = "2.6.0", cuda = "12.8" },
     ]"""
-    old_torch, old_gcc, new_cudnn = run(library + others)
+    old_torch, old_gcc, new_cudnn, new_nvcc = run(library + others)
     assert (old_torch[2]["torch_minor"], old_torch[2]["cudnn_minor"]) == (5, 1)
+    assert old_torch[1].endswith("1 of 3 objects from ccache")  # torch's flags reach only nvcc
     assert (old_gcc[2]["gcc_major"], old_gcc[1][-26:]) == (11, "0 of 3 objects from ccache")
     assert (new_cudnn[2]["cudnn_minor"], new_cudnn[1][-26:]) == (2, "2 of 3 objects from ccache")
+    assert (new_nvcc[2]["nvcc_minor"], new_cudnn[2]["nvcc_minor"]) == (8, 4)
 
     toolkit = {name: torch_environment.variables[name] for name in ("CUDA_HOME", "PATH")}
     ((_, note, _),) = run(
-        library, "--backend=host", f"--python={torch_environment.python}", env=toolkit
+        library,
+        "--backend=host",
+        f"--python={torch_environment.python}",
+        env=toolkit | {"CCACHE_DIR": "/none"},
     )
     assert note.endswith("3 of 3 objects from ccache")
 
@@ -137,3 +151,27 @@ def test_objects_are_kept_while_another_environment_links_the_same_torch(run, to
         finished.set()
     ((_, note, _),) = run(LIBRARY + ONE_CELL, edits={"unused.h": ""})
     assert note == "compiled: unused.h changed; 3 of 3 objects from ccache"
+
+
+def test_a_developers_own_build_in_the_sources_is_never_shipped(tmp_path, torch_environment):
+    files = {
+        "matrix.toml": "library = {}\n" + ONE_CELL,
+        "setup.py": """
+            from setuptools import Extension, setup
+            from setuptools.command.build_ext import build_ext
+            class Untagged(build_ext):
+                def get_ext_filename(self, name): return name.replace(".", "/") + ".so"
+            setup(name="pkg", packages=["pkg"], package_data={"pkg": ["*.so"]},
+                  ext_modules=[Extension("pkg._C", ["op.c"])], cmdclass={"build_ext": Untagged})
+        """,
+        "op.c": "int answer() { return 42; }",
+        "pkg/__init__.py": "",
+        "tests/test_a.py": """
+            import ctypes, pkg
+            def test_a(): assert ctypes.CDLL(pkg.__path__[0] + "/_C.so").answer() == 42
+        """,
+        "pkg/_C.so": "built in place, for another torch",
+    }
+    write_files(tmp_path, files)
+    os.utime(tmp_path / "op.c", (time.time() - 60,) * 2)
+    assert torchmatrix("run", cwd=tmp_path).returncode == 0

@@ -68,7 +68,8 @@ def _check_against_config(config: Config, choice: Choice) -> None:
     if choice.bundle and choice.bundle.source != project.library_digest(config):
         commit = f" Check out {choice.bundle.commit[:10]}," if choice.bundle.commit else ""
         raise UsageError(
-            f"The bundle was built from other sources than {config.library_folder or 'none'}."
+            "The bundle was built from other sources or settings than "
+            f"{config.library_folder or 'none'}."
             f"{commit} {'or build' if commit else 'Build'} it anew."
         )
 

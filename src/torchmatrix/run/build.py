@@ -1,5 +1,6 @@
 """Compiles the library from a copy of its sources, and keeps the result by its inputs."""
 
+import os
 import re
 import shutil
 import signal
@@ -13,13 +14,13 @@ from installer.exceptions import InstallerError
 from installer.sources import WheelFile
 
 from torchmatrix.model.axes import environment_id
-from torchmatrix.model.config import Config, Library
+from torchmatrix.model.config import Library
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.record import Record
 from torchmatrix.run.diagnosis import compiler_errors, describe_ending, machine_trouble
 from torchmatrix.run.job import INCELL, CellError, Job, bytecode_folder, python_variables
-from torchmatrix.run.probe import early_answer
+from torchmatrix.run.probe import early_answer, picks_files
 from torchmatrix.system import cache, machine, project
 from torchmatrix.system.changes import why_made
 from torchmatrix.system.log import Finished, StageLog, last_lines
@@ -28,6 +29,7 @@ from torchmatrix.system.resources import Resources
 _MISSING_TOOL = 78  # as in torchmatrix_cell/build.py
 _ARCHS_WITHOUT_GPU = ("8.0+PTX",)
 _SCRIPTS = ("build.py", "ccache.py", "compiler.py", "early_probe.py", "probe.py", "toolchain.py")
+_LONG_AGO = 631152000  # 1990; a wheel holds no date before 1980
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
 
@@ -78,7 +80,7 @@ def build_library(
         with resources.compiling(sum(file.suffix in _COMPILED for file in files), log) as jobs:
             variables = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
             variables |= environment.variables | settings
-            wheel = _compile(job.config, copy, variables, environment, log)
+            wheel = _compile(job, copy, variables, environment, log)
         _install(wheel, entry, environment)
         if (observed := _work(log) / "observation.json").exists():
             shutil.copy(observed, early_answer(entry / "site", library.module))
@@ -111,13 +113,15 @@ def _copy(files: list[Path], source: Path, target: Path) -> list[Path]:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, copy)
         copy.chmod(copy.stat().st_mode | 0o200)
+        if ".so" in copy.suffixes:  # else setuptools would ship a developer's own build as current
+            os.utime(copy, (_LONG_AGO, _LONG_AGO))
     return copies
 
 
 def _compile(
-    config: Config, copy: Path, variables: dict[str, str], environment: Environment, log: StageLog
+    job: Job, copy: Path, variables: dict[str, str], environment: Environment, log: StageLog
 ) -> Path:
-    library = config.library or Library()
+    library = job.config.library or Library()
     objects, _ = cache.entry("objects", "ccache", "what ccache has compiled", log)
     (work := _work(log)).mkdir()
     packaging = project.read_packaging(copy)
@@ -126,15 +130,16 @@ def _compile(
     argv += [f"--backend-path={path}" for path in packaging.backend_path]
     argv += [f"--command={library.command}"] if library.command else []
     argv += ["--needs-nvcc"] if project.has_cuda_sources(project.source_files(copy)) else []
-    if environment.key and not machine.gpus():  # a GPU is probed by the cell whose turn it is
+    # A GPU is probed by the cell whose turn it is, and a bundle where it is tested.
+    if environment.key and not (machine.gpus() or job.wheels or picks_files(library.env)):
         argv += ["--probe", f"--module={library.module or ''}"]
     ccache = {"CCACHE_DIR": str(objects), "CCACHE_STATSLOG": str(_ccache_log(log))}
     finished = log.run(
         environment.launch,
         argv,
-        python_variables(environment, ccache | variables),
+        python_variables(environment, variables | ccache),
         cwd=copy,
-        reads=[INCELL, *config.watched_paths],
+        reads=[INCELL, *job.config.watched_paths],
         writes=[objects, bytecode_folder(environment)],
     )
     if not finished.ok:

@@ -168,7 +168,11 @@ class CellRun:
         job, compiles_cuda = self._job, self._compiles_cuda
         module = job.config.library.module if job.config.library and not job.wheels else None
         variant = job.config.variant_env(job.cell.axes)
-        observation = probe_bench(bench, module, variant, log)
+        # The compilers to report are those that the build was told to use.
+        own = job.config.library.env if job.config.library else {}
+        compilers = {name: own[name] for name in ("CUDA_HOME", "CXX") if name in own}
+        probed = replace(bench, variables=bench.variables | compilers)
+        observation = probe_bench(probed, module, variant, log)
         built_with = job.prebuilt.record.observed if job.prebuilt else None
         if built_with:
             observation = observation.with_compilers_of(built_with)

@@ -25,6 +25,10 @@ def probe_bare(environment: Environment, log: StageLog) -> Observation:
     return _probe(Bench(environment, None, variables), None, log)
 
 
+def picks_files(variables: Iterable[str]) -> bool:
+    return any(map(_PICKS_FILES.search, variables))
+
+
 def early_answer(site: Path, module: str | None) -> Path:
     """Where a build leaves what it saw of its own library, on a machine without a GPU."""
     return site.with_name(f"probe-{cache.digest(module, machine.boot(), machine.gpus())}.json")
@@ -39,8 +43,8 @@ def probe_bench(
     """
     if bench.environment.key is None:
         return _probe(bench, module, log)
-    as_built = not any(map(_PICKS_FILES.search, variant))
-    if bench.site and as_built and (observation := _read(early_answer(bench.site, module))):
+    early = bench.site and not picks_files(variant) and early_answer(bench.site, module)
+    if early and (observation := _read(early)):
         log.note = "reused: the build has probed its own wheel"
         return observation
     key = cache.digest(

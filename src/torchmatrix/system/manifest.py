@@ -86,13 +86,17 @@ class Manifest:
 
     def _installable(self, lists: Iterable[Any]) -> list[str]:
         lines = (line for entry in lists for line in strings(entry) if not self._is_self(line))
-        return list(dict.fromkeys(map(self._at_its_source, lines)))
+        return list(dict.fromkeys(filter(None, map(self._at_its_source, lines))))
 
-    def _at_its_source(self, line: str) -> str:
-        """By its bare name, a package that uv takes from git could be a stranger's."""
+    def _at_its_source(self, line: str) -> str | None:
+        """By its bare name, a package that uv takes from git or a folder could be a stranger's."""
         sources = self.get("tool", "uv", "sources")
         for name, source in sources.items() if isinstance(sources, dict) else ():
-            if canonicalize_name(name) == requirement_name(line) and (url := _source_url(source)):
+            if canonicalize_name(name) != requirement_name(line):
+                continue
+            if isinstance(source, dict) and source.keys() & {"path", "workspace"}:
+                return None
+            if url := _source_url(source):
                 requirement = Requirement(line)
                 marker = f" ; {requirement.marker}" if requirement.marker else ""
                 extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""

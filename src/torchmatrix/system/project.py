@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from torchmatrix.model.config import Config
@@ -22,6 +22,7 @@ _NOT_FOR_THE_BUILD = re.compile(
     r"(test(s|ing)?/(?!(.*/)?__init__\.py).*|test_[^/]*|tests?|conftest|noxfile)\.py"
     r"|\.github/.*|matrix\.schema\.json|[^/]*plan[^/]*\.json"
 )
+_TEST_MODULE = re.compile(r"(test_.*|.*_test|conftest)\.py")
 _OUTPUT_FOLDERS = ("build", "dist", "reports")
 _NOT_SOURCE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
@@ -75,7 +76,20 @@ def library_files(config: Config) -> list[Path]:
         for path in source_files(top)
         if path != config.folder / config.file.name
         and not _NOT_FOR_THE_BUILD.fullmatch(path.relative_to(top).as_posix())
+        and not _is_loose_test(path, config.test_paths)
     ]
+
+
+def _is_loose_test(file: Path, test_paths: Sequence[Path]) -> bool:
+    """A test inside a package is imported from the wheel, so that one is part of the build."""
+    return (
+        bool(_TEST_MODULE.fullmatch(file.name))
+        and any(map(file.is_relative_to, test_paths))
+        and not any(
+            (folder / "__init__.py").exists() and folder.name not in ("test", "tests")
+            for folder in file.parents
+        )
+    )
 
 
 def watched_files(config: Config) -> list[Path]:
@@ -84,8 +98,12 @@ def watched_files(config: Config) -> list[Path]:
 
 
 def library_digest(config: Config) -> str | None:
-    top = config.library_folder
-    return content_digest(top, library_files(config)) if top else None
+    """Digest all that the project gives to a build."""
+    top, library = config.library_folder, config.library
+    if not (top and library):
+        return None
+    files = [*library_files(config), *watched_files(config)]
+    return cache.digest(content_digest(top, files), library.env, library.archs, library.command)
 
 
 def file_digests(top: Path, files: list[Path]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 from support.projects import commit_all, git, snapshot, write_files
 
+from torchmatrix.config import load_config
 from torchmatrix.system import git as repository
 from torchmatrix.system import network, project
 
@@ -35,3 +36,33 @@ def test_pips_index_is_used_until_uv_has_its_own(tmp_path, monkeypatch):
     assert network.user_indexes().default == "file:///pip"
     write_files(tmp_path, {"uv.toml": "[[index]]\nurl = 'file:///uv'\ndefault = true"})
     assert network.user_indexes().default == "file:///uv"
+
+
+def test_a_dependency_from_a_folder_is_never_asked_of_an_index(tmp_path):
+    manifest = """
+        project = { name = "ext", dependencies = ["core", "member", "forked", "scipy"] }
+        [tool.uv.sources]
+        core = { path = "../core" }
+        member = { workspace = true }
+        forked = { git = "https://git.example/forked", tag = "v1" }
+    """
+    requires = project.read_packaging(write_files(tmp_path, {"pyproject.toml": manifest})).requires
+    assert requires == ("forked @ git+https://git.example/forked@v1", "scipy")
+
+
+def test_only_a_test_inside_a_package_is_part_of_the_build(tmp_path):
+    built = ["python/pkg/__init__.py", "python/pkg/tests/test_a.py", "python/tests/data.h"]
+    write_files(tmp_path, dict.fromkeys([*built, "python/tests/test_a.py", "python/a_test.py"], ""))
+    write_files(tmp_path, {"matrix.toml": "library = {}\ntests.paths = 'python'"})
+    files = project.library_files(load_config(tmp_path / "matrix.toml"))
+    assert [str(path.relative_to(tmp_path)) for path in files] == built
+
+
+def test_a_bundles_digest_covers_watched_files_and_build_settings(tmp_path):
+    def digest(settings="", header=""):
+        config = f"[library]\npath = 'lib'\nwatch = ['common.h']\n{settings}"
+        write_files(tmp_path, {"matrix.toml": config, "common.h": header, "lib/setup.py": ""})
+        return project.library_digest(load_config(tmp_path / "matrix.toml"))
+
+    others = [digest(header="//"), *map(digest, ("env.A = '1'", "archs = '9.0'", "command = 'x'"))]
+    assert (digest() == digest(), len({digest(), *others})) == (True, 5)

@@ -54,8 +54,8 @@ def main() -> None:
     backend = functools.reduce(getattr, filter(None, attributes.split(".")), imported)
     (dist := Path("dist").resolve()).mkdir(exist_ok=True)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin
-    wheel = dist / backend.build_wheel(str(dist))
-    if args.probe:
+    backend.build_wheel(str(dist))
+    for wheel in dist.glob("*.whl") if args.probe else ():
         early_probe.run(wheel)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
-import json
+import marshal
 import os
 import shlex
 import shutil
@@ -13,7 +13,7 @@ import sysconfig
 from collections import defaultdict
 from pathlib import Path
 
-from .toolchain import cuda_home, gcc_version, nvcc_version
+from .toolchain import cuda_home, gcc_version, nvcc_version, wheel_folders
 
 _HOST_COMPILERS = ("cc", "gcc", "c++", "g++")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
@@ -25,7 +25,7 @@ def use_ccache(work: Path) -> None:
     if not ccache:
         return
     home, stand_ins, toolkit = cuda_home(), work / "bin", work / "toolkit"
-    settings = work / "compiler.json"
+    settings = work / "compiler.settings"
     described = {
         "ccache": ccache,
         "scratch": str(work.parent),
@@ -34,12 +34,13 @@ def use_ccache(work: Path) -> None:
         "links": _link_headers(work / "headers", home),
         "gcc": f"{os.path.realpath(shutil.which('c++') or '')} {gcc_version()}",
         "nvcc": f"{home and home.resolve()} {nvcc_version()}",
-        "namesakes": _namesake_headers(),
+        "namesakes": _namesake_headers(home),
     }
-    settings.write_text(json.dumps(described), encoding="utf-8")
+    settings.write_bytes(marshal.dumps(described))
 
-    for name in filter(shutil.which, _HOST_COMPILERS):
-        _write_stand_in(stand_ins / name, settings, name)
+    for name in _HOST_COMPILERS:
+        if compiler := shutil.which(name):
+            _write_stand_in(stand_ins / name, settings, compiler)
     if home and nvcc_version():
         # setuptools builds call $CUDA_HOME/bin/nvcc, and CMake its launcher.
         _write_stand_in(toolkit / "bin/nvcc", settings, str(home / "bin/nvcc"))
@@ -88,10 +89,18 @@ def _link_headers(folder: Path, home: Path | None) -> dict[str, str]:
     return dict(sorted(links.items(), key=lambda link: -len(link[0])))
 
 
-def _namesake_headers() -> list[str]:
+def _namesake_headers(home: Path | None) -> list[str]:
     """ccache checks the headers that were read, and can't see a new one that now hides another."""
     by_name = defaultdict(list)
     for path in Path().rglob("*"):
         if path.suffix in _HEADERS:
             by_name[path.name].append(str(path))
-    return sorted(path for paths in by_name.values() if paths[1:] for path in paths)
+    outside = [
+        Path("/usr/include"),
+        *wheel_folders("include"),
+        *([home / "include"] if home else []),
+    ]
+    taken = {path.name for folder in outside for path in folder.glob("*")}
+    return sorted(
+        path for name, paths in by_name.items() if paths[1:] or name in taken for path in paths
+    )

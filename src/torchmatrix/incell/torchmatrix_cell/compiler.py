@@ -1,33 +1,31 @@
 """Stands in for a compiler, and hands ccache a command that is the same in equal cells.
 
 It is run as a script for every file that a build compiles: `compiler.py SETTINGS COMPILER ARGS`.
+Importing json, re or pathlib would double the time of a cache hit, so it does without them.
 """
 
 from __future__ import annotations
 
 import fcntl
 import hashlib
-import json
+import marshal
 import os
-import re
-import shutil
 import sys
-from pathlib import Path
 
 _INCLUDE_VARIABLES = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
-_INCLUDE_OPTION = re.compile(r"(-I|-isystem=?|--include-path=|)(/.*)")
+_BEFORE_A_FOLDER = ("", "-I", "-isystem", "-isystem=", "--include-path=")
 _WRITES_DEPENDENCIES = {"-MD", "--generate-dependencies-with-compile"}
 _SKIPS_SYSTEM_HEADERS = {"-MMD", "--generate-nonsystem-dependencies-with-compile"}
 
 
 def main() -> None:
-    settings = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    with open(sys.argv[1], "rb") as file:  # noqa: PTH123
+        settings = marshal.load(file)
     os.environ["PATH"] = os.environ["PATH"].replace(settings["stand_ins"] + os.pathsep, "")
-    name, *arguments = (word.replace(*settings["toolkit"]) for word in sys.argv[2:])
-    compiler = shutil.which(name) or name
-    is_nvcc = Path(compiler).name == "nvcc"
+    compiler, *arguments = (word.replace(*settings["toolkit"]) for word in sys.argv[2:])
+    is_nvcc = compiler.rpartition("/")[2] == "nvcc"
     if not {"-c", "-dc"} & set(arguments) or "-o" not in arguments[:-1]:
-        os.execv(compiler, [compiler, *arguments])
+        os.execvp(compiler, [compiler, *arguments])
 
     arguments = [_through_links(word, settings["links"]) for word in arguments]
     for variable in filter(os.environ.get, _INCLUDE_VARIABLES):
@@ -52,10 +50,10 @@ def main() -> None:
 
 def _through_links(word: str, links: dict[str, str]) -> str:
     """Reach the cell's headers by a relative path that names no cell."""
-    found = _INCLUDE_OPTION.fullmatch(word)
-    for real, link in links.items():
-        if found and f"{found[2]}/".startswith(f"{real}/"):
-            return found[1] + os.path.relpath(link) + found[2][len(real) :]
+    option = word.partition("/")[0]
+    for real, link in links.items() if option in _BEFORE_A_FOLDER else ():
+        if f"{word}/".startswith(f"{option}{real}/"):
+            return option + os.path.relpath(link) + word[len(option + real) :]
     return word
 
 
@@ -75,13 +73,13 @@ def _listing_every_header(arguments: list[str]) -> list[str]:
 
 def _wait_for_twin(command: str) -> None:
     """If another cell is running this very command, wait for its result instead of racing it."""
-    descriptor = os.open(Path(os.environ["CCACHE_DIR"], "compiling"), os.O_RDWR | os.O_CREAT)
+    descriptor = os.open(f"{os.environ['CCACHE_DIR']}/compiling", os.O_RDWR | os.O_CREAT)
     os.set_inheritable(descriptor, True)
     fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, int(command[:7], 16))
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from types import ModuleType
 from zipfile import ZipFile
 
 from .imports import prefer_build
@@ -28,7 +29,11 @@ class EarlyProbe:
         """Leave `observation.json` if all goes well. A failure is for the real probe to tell."""
         if "torch" not in sys.modules:
             return
-        if child := os.fork():
+        try:
+            child = os.fork()
+        except OSError:
+            return
+        if child:
             os.waitpid(child, 0)
             return
         try:
@@ -51,12 +56,17 @@ class EarlyProbe:
         draft.rename(self._work / "observation.json")
 
     def _undo_build(self) -> None:
-        # A module that setup.py took from the sources may be missing from the wheel.
-        for name, module in list(sys.modules.items()):
-            origin = getattr(getattr(module, "__spec__", None), "origin", None)
-            if origin and origin.startswith(self._source):
+        # What setup.py took from the sources, or from setuptools' own copies, tests may not find.
+        for name, place in [(name, _place(module)) for name, module in list(sys.modules.items())]:
+            if place.startswith(self._source) or "/setuptools/_vendor/" in place:
                 del sys.modules[name]
         sys.path[:] = self._search_path
         os.environ.clear()
         os.environ.update(self._variables)
         os.chdir(self._work)
+
+
+def _place(module: ModuleType) -> str:
+    """Return a module's file, or the folder of a namespace package."""
+    spec = getattr(module, "__spec__", None)
+    return spec.origin or next(iter(spec.submodule_search_locations or ()), "") if spec else ""
