@@ -55,6 +55,8 @@ def test_a_bundle_is_tested_without_compiling(there, torch_python):
         (f"{CELL}-other", 1),
     ]
     assert (cells[0]["observed"]["nvcc"], cells[0]["device_code"]) == ("12.4.131", ["sm90"])
+    again = torchmatrix("run", "--last-failed", cwd=there)
+    assert (again.returncode, "tested a bundle" in again.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -71,9 +71,19 @@ def test_a_setup_line_provides_the_interpreter_and_nothing_in_it_changes(tmp_pat
 
 def test_a_required_gpu_that_is_absent_is_exit_3(project):
     test = "import pytest\ndef test_cpu(): pass\ndef test_gpu(): pytest.skip('no GPU')"
-    done, verdict = run(project(test, "require_gpu = true"), env={"CUDA_VISIBLE_DEVICES": ""})
+    folder, hidden = project(test, "require_gpu = true"), {"CUDA_VISIBLE_DEVICES": ""}
+    done, verdict = run(folder, env=hidden)
     assert (done.returncode, verdict["result"]) == (3, "incomplete")
     assert verdict["cells"][0]["skipped_without_gpu"] == 1
+    assert "Resuming: 0 of 1 cells" in run(folder, "--resume", env=hidden)[0].stderr
+
+
+def test_last_failed_keeps_the_interpreter(tmp_path, torch_python):
+    files = {"matrix.toml": "", "tests/test_a.py": "def test_a(): assert False"}
+    folder = write_files(tmp_path / "project", files)
+    assert run(folder, f"--python={torch_python}")[0].returncode == 1
+    done, verdict = run(folder, "--last-failed")
+    assert (done.returncode, verdict["cells"][0]["counts"]["failed"]) == (1, 1)
 
 
 def test_a_stale_junit_file_is_never_read(project, tmp_path):

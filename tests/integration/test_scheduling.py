@@ -96,3 +96,9 @@ def test_shell_runs_a_command_in_the_cell_with_the_library_built(tmp_path):
     assert done.returncode == 7
     assert "/site/mylib.py b\n" in done.stdout
     assert "release 12.4" in done.stdout
+
+
+def test_a_resumed_run_is_never_its_own_baseline(run):
+    tests = "def test_a(): assert False"
+    assert run(tests, "--where=variant==a")[0] == 1
+    assert run(tests, "--resume", "--baseline=reports/latest")[0] == 2

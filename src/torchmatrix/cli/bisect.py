@@ -30,6 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> Exit:
     run = load_results(args.folder)
+    if run.record:  # another backend or image has another compiler, and may not fail alike
+        args.base_image = args.base_image or run.record.base_image
+        if (args.backend, run.record.backend) == ("auto", "local"):
+            args.backend = "local"
     config = options.config_for_running(args, run.record.plan if run.record else None)
     logs = config.folder / "reports" / "bisect" / cache.digest(args.test)
     with interrupt.deferred(), show_progress() as progress:

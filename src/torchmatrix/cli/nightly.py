@@ -57,7 +57,14 @@ def execute(args: argparse.Namespace) -> Exit:
     github = GitHub(os.environ, tracking.PERMISSION, _say) if has_github else None
     os.environ.pop("GITHUB_TOKEN", None)  # the tests, and the packages that they import, need none
 
-    chosen = RunOptions(backend=args.backend, out=args.out, jobs=args.jobs, slurm=args.slurm)
+    chosen = RunOptions(
+        backend=args.backend,
+        base_image=args.base_image,
+        python=args.python and config.host.python,
+        out=args.out,
+        jobs=args.jobs,
+        slurm=args.slurm,
+    )
     with open_history(history_folder) as history, interrupt.deferred():
         with show_progress() as progress:
             folder = args.run or run_matrix(config, chosen, progress)

@@ -90,7 +90,10 @@ def checked_baseline(baseline: Path | None, out: Path | None) -> Path | None:
         return None
     load_results(baseline)
     if out and baseline.resolve().is_relative_to(out.resolve()):
-        raise UsageError(f"The run would overwrite its baseline, {baseline}. Choose another --out.")
+        raise UsageError(
+            f"The run would overwrite its baseline, {baseline}. "
+            "Name an earlier run, or choose another --out."
+        )
     return baseline.resolve()
 
 

@@ -73,6 +73,8 @@ def execute(args: argparse.Namespace) -> Exit:
     config = options.config_for_running(args, choice.plan if choice else None)
     chosen = RunOptions(
         backend=args.backend,
+        base_image=args.base_image,
+        python=args.python and config.host.python,
         stored=choice,
         where=args.where,
         cells=tuple(args.cell),
@@ -81,7 +83,7 @@ def execute(args: argparse.Namespace) -> Exit:
         pytest_args=args.after_dashes,
         out=args.out,
         resume=args.resume,
-        baseline=options.checked_baseline(args.baseline, args.out),
+        baseline=options.checked_baseline(args.baseline, last if args.resume else args.out),
         baseline_ref=args.baseline_ref,
         jobs=args.jobs,
         fail_fast=args.fail_fast,
@@ -115,6 +117,8 @@ def _go_on_as(earlier: RunRecord, args: argparse.Namespace) -> None:
     """What is not said again is as it was."""
     args.profile = args.profile or earlier.profile
     args.backend = earlier.backend if args.backend == "auto" else args.backend
+    args.base_image = args.base_image or earlier.base_image
+    args.python = args.python or earlier.python
     if not args.after_dashes and MASK in " ".join(earlier.pytest_args):
         raise UsageError("The last run gave pytest a secret. Repeat its arguments after `--`.")
     args.after_dashes = args.after_dashes or earlier.pytest_args

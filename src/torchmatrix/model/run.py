@@ -64,6 +64,9 @@ class CellRecord(Record, frozen=True, kw_only=True):
     """The variant's variables and others that steer CUDA or torch, without secret values."""
     stages: tuple[Stage, ...] = ()
 
+    def lacked_gpu(self, policy: Policy) -> bool:
+        return self.status == "tested" and policy.require_gpu and "gpu" not in self.observed
+
 
 class Shard(Record, frozen=True):
     """Which part of a larger plan a run or a bundle is."""
@@ -87,6 +90,9 @@ class RunRecord(Record, frozen=True, kw_only=True):
     """The config's path from the folder in which the run was started."""
     profile: str = "default"
     backend: str = "local"
+    base_image: str | None = None
+    python: str | None = None
+    """Like `base_image`, set only if the command line overrode the config."""
     pytest_args: tuple[str, ...] = ()
     selected_tests: tuple[str, ...] = ()
     """If not empty, only the tests with these ids were asked for."""

@@ -114,6 +114,8 @@ def _describe_run(
         config=os.path.relpath(config.file),
         profile=config.profile,
         backend=backend,
+        base_image=options.base_image,
+        python=options.python,
         pytest_args=options.pytest_args,
         selected_tests=tests,
         source=cache.digest(commit, changes, project.source_digest(config), asked, choice.bundle),

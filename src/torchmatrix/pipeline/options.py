@@ -22,6 +22,8 @@ class Choice(Record, frozen=True):
 
 class RunOptions(Record, frozen=True, kw_only=True):
     backend: str = "auto"
+    base_image: str | None = None
+    python: str | None = None
     stored: Choice | None = None
     """From a plan file, a bundle or an earlier run, in place of the config's matrix."""
     where: str | None = None

@@ -69,8 +69,9 @@ def finished_cells(folder: Path, run: RunRecord) -> set[str]:
     finished = set()
     for cell in run.plan.cells:
         with suppress(UnavailableError):
-            status = read_record(folder / cell.id / CELL_FILE, CellRecord).status
-            finished |= {cell.id} if status in CONCLUSIVE else set()
+            record = read_record(folder / cell.id / CELL_FILE, CellRecord)
+            if record.status in CONCLUSIVE and not record.lacked_gpu(run.policy):
+                finished.add(cell.id)
     return finished
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from torchmatrix.model.bundle import Bundle
 from torchmatrix.model.errors import UnavailableError, UsageError
 from torchmatrix.model.plan import Plan, is_cell_id
+from torchmatrix.model.policy import Policy
 from torchmatrix.model.results import CellResults
 from torchmatrix.model.run import CellRecord
 from torchmatrix.model.secrets import MASK
@@ -54,15 +55,20 @@ def from_failures(folder: Path) -> Choice:
     run = load_results(folder)
     if run.record is None:
         raise UsageError(f"{folder} is not a run folder, so its cells can't be run again.")
-    tests = {cell.record.id: _to_rerun(cell, run.record.policy.require_gpu) for cell in run.cells}
+    if any(cell.record.wheel for cell in run.cells):
+        raise UsageError(
+            f"{folder} tested a bundle, and --last-failed would build anew. "
+            "Use --bundle with --cell and --test."
+        )
+    tests = {cell.record.id: _to_rerun(cell, run.record.policy) for cell in run.cells}
     cells = tuple(cell for cell in run.record.plan.cells if tests[cell.id] != ())
     chosen = {cell.id: tests[cell.id] or () for cell in cells}
     return Choice(_checked(replace(run.record.plan, cells=cells), folder), tests=chosen)
 
 
-def _to_rerun(cell: CellResults, require_gpu: bool) -> tuple[str, ...] | None:
+def _to_rerun(cell: CellResults, policy: Policy) -> tuple[str, ...] | None:
     """Return the ids of the failed tests, or None where it takes the whole suite."""
-    if cell.record.status != "tested" or (require_gpu and "gpu" not in cell.record.observed):
+    if cell.record.status != "tested" or cell.record.lacked_gpu(policy):
         return None
     failed = cell.failures
     return tuple(failed) if all(case.scope == "test" for case in failed.values()) else None
