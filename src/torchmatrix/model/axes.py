@@ -78,3 +78,8 @@ def cell_id(axes: Mapping[str, str], name: str | None = None) -> str:
 def environment_id(axes: Mapping[str, str]) -> str:
     """Name what cells share if they differ only in variant."""
     return cell_id({axis: value for axis, value in axes.items() if axis != "variant"})
+
+
+def toolchain_of(axes: Axes) -> tuple[str | None, ...]:
+    """Cells that agree in this can share compiled objects."""
+    return axes.get("cuda"), axes.get("gcc")

@@ -1,10 +1,11 @@
 """Runs cells on this machine, several at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
 from torchmatrix.environment import Backends, Provider
+from torchmatrix.model.axes import toolchain_of
 from torchmatrix.model.progress import Progress
 from torchmatrix.model.run import CellRecord
 from torchmatrix.results import load_results
@@ -32,7 +33,7 @@ class Scheduler:
         seconds = cache.recall("durations", key, dict[str, float]) or {}
         # Under a budget the plan's order is better: it keeps together what shares a torch.
         if not self._config.cache.budget_gb:
-            jobs = sorted(jobs, key=lambda job: -seconds.get(job.cell.id, inf))
+            jobs = _longest_first(jobs, seconds)
 
         def work(job: Job) -> None:
             if interrupt.requested():
@@ -50,6 +51,13 @@ class Scheduler:
         cache.store("durations", key, seconds)
         if not interrupt.requested():
             self._provider.trim()
+
+
+def _longest_first(jobs: Sequence[Job], seconds: Mapping[str, float]) -> list[Job]:
+    """Each toolchain's longest cell leads, since it compiles what the others will reuse."""
+    jobs = sorted(jobs, key=lambda job: -seconds.get(job.cell.id, inf))
+    leaders = {toolchain_of(job.cell.axes): job.cell.id for job in reversed(jobs)}
+    return sorted(jobs, key=lambda job: job.cell.id not in leaders.values())
 
 
 def save_record(job: Job, record: CellRecord, progress: Progress) -> None:

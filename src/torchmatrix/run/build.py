@@ -13,7 +13,7 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.exceptions import InstallerError
 from installer.sources import WheelFile
 
-from torchmatrix.model.axes import environment_id
+from torchmatrix.model.axes import environment_id, toolchain_of
 from torchmatrix.model.config import Library
 from torchmatrix.model.environment import Environment
 from torchmatrix.model.errors import UnavailableError
@@ -77,7 +77,8 @@ def build_library(
         copy = log.scratch / "source"
         if project.file_digests(copy, _copy(files, source, copy)) != sources:
             raise UnavailableError(f"{source} changed while it was being copied. Run again.")
-        with resources.compiling(sum(file.suffix in _COMPILED for file in files), log) as jobs:
+        compiled = sum(file.suffix in _COMPILED for file in files)
+        with resources.compiling(compiled, toolchain_of(job.cell.axes), log) as jobs:
             variables = {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
             variables |= environment.variables | settings
             wheel = _compile(job, copy, variables, environment, log)

@@ -36,9 +36,12 @@ class Pool(Generic[_Unit]):
         try:
             yield units
         finally:
-            with self._changed:
-                self._free += units
-                self._changed.notify_all()
+            self.add(units)
+
+    def add(self, units: Iterable[_Unit]) -> None:
+        with self._changed:
+            self._free += units
+            self._changed.notify_all()
 
     def _take(self, count: int) -> list[_Unit]:
         with self._changed:
@@ -71,6 +74,7 @@ class Resources:
             share |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpus else {}
         self._suites = Pool("a GPU" if gpus else "cores to test on", shares)
         self._compilers = Pool("cores to compile on", range(compilers))
+        self._first_builds: dict[object, Pool[int]] = {}
         self._network = Pool("another cell's download", [None])
 
     def downloading(self, log: StageLog) -> AbstractContextManager[object]:
@@ -78,10 +82,19 @@ class Resources:
         return self._network.lend(1, log)
 
     @contextmanager
-    def compiling(self, files: int, log: StageLog) -> Iterator[int]:
-        """Yield how many compilers may run at once."""
-        with self._compilers.lend(min(files, machine.cores()), log) as compilers:
+    def compiling(self, files: int, toolchain: object, log: StageLog) -> Iterator[int]:
+        """Yield how many compilers may run at once.
+
+        Until one has succeeded, the builds of one toolchain mostly wait for each other's
+        objects. They then share one compiler a core, and leave the rest to other toolchains.
+        """
+        cores = machine.cores()
+        own = Pool("the first build with this compiler", range(cores))
+        own = self._first_builds.setdefault(toolchain, own)
+        wanted = min(files, cores)
+        with own.lend(wanted, log), self._compilers.lend(wanted, log) as compilers:
             yield len(compilers)
+        own.add(range(self._compilers.size))
 
     @contextmanager
     def testing(self, log: StageLog) -> Iterator[dict[str, str]]:

@@ -52,14 +52,14 @@ def test_each_gpu_goes_to_one_cell_at_a_time(hardware, log, monkeypatch):
 def test_one_job_sees_the_whole_machine(hardware, log):
     hardware(16, 128, gpus=4)
     resources = Resources(cells=8, jobs=1)
-    with resources.testing(log) as share, resources.compiling(99, log) as compilers:
+    with resources.testing(log) as share, resources.compiling(99, "nvcc", log) as compilers:
         assert (share, compilers, resources.cells_at_once) == ({}, 16, 1)
 
 
 def test_memory_limits_compilers_and_suites(hardware, log):
     hardware(64, 16)
     resources = Resources(cells=12)
-    with resources.testing(log) as share, resources.compiling(99, log) as compilers:
+    with resources.testing(log) as share, resources.compiling(99, "nvcc", log) as compilers:
         assert (share, compilers, resources.cells_at_once) == ({"OMP_NUM_THREADS": "32"}, 2, 4)
 
 
@@ -102,3 +102,20 @@ def test_a_containers_limits_count(tmp_path, monkeypatch, quota, most):
     (tmp_path / "memory.max").write_text("1000000\n")
     monkeypatch.setattr(machine, "_CONTROL_GROUPS", tmp_path)
     assert (machine.cores(), machine.memory()) == (most or len(os.sched_getaffinity(0)), 1000000)
+
+
+def test_first_builds_of_one_toolchain_leave_room_for_another(hardware, log):
+    hardware(2, 64)
+    resources, started = Resources(cells=3), []
+
+    def build(toolchain):
+        with resources.compiling(99, toolchain, log):
+            started.append(toolchain)
+
+    with ThreadPoolExecutor() as threads, resources.compiling(99, "12.4", log):
+        threads.submit(build, "12.4")
+        wait_until(lambda: resources._first_builds["12.4"]._queue)
+        threads.submit(build, "12.6").result(60)
+    assert started == ["12.6", "12.4"]
+    with ThreadPoolExecutor() as threads, resources.compiling(99, "12.4", log):
+        threads.submit(build, "12.4").result(60)
