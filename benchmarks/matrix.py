@@ -49,14 +49,14 @@ def torchmatrix(*arguments: object) -> float:
     return seconds(sys.executable, "-m", "torchmatrix", *arguments)
 
 
-def make_project(folder: Path, cuda: str | None) -> None:
+def make_project(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     for name in ("library", "tests/numerics"):
         shutil.copytree(REPOSITORY / name, folder / name)
     (folder / "pytest.ini").write_text(
         "[pytest]\naddopts = --import-mode=importlib\npythonpath = tests"
     )
-    (folder / "matrix.toml").write_text(CONFIG + (f'cuda = "{cuda}"' if cuda else ""))
+    (folder / "matrix.toml").write_text(CONFIG)
     (folder / SUITES["trivial"]).write_text(TRIVIAL)
     shutil.copy(REPOSITORY / "benchmarks/plain_noxfile.py", folder / "noxfile.py")
 
@@ -153,13 +153,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--runs", nargs="*", choices=every, default=every, help="cold comes first")
     parser.add_argument("--base-image", help="also measure containers, on this image")
-    parser.add_argument("--cuda", help="one nvcc for all cells; default: that of each torch")
     args = parser.parse_args()
     folder = args.folder.resolve()
     os.environ["TORCHMATRIX_CACHE_DIR"] = str(folder / "cache")
     os.environ.setdefault("UV_CACHE_DIR", str(folder / "cache/wheels"))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    make_project(folder / "project", args.cuda)
+    make_project(folder / "project")
     os.chdir(folder / "project")
     if args.runs:
         race(args.runs)

@@ -34,6 +34,7 @@ class Scheduler:
         # Under a budget the plan's order is better: it keeps together what shares a torch.
         if not self._config.cache.budget_gb:
             jobs = _longest_first(jobs, seconds)
+        self.services.resources.share_among({toolchain_of(job.cell.axes) for job in jobs})
 
         def work(job: Job) -> None:
             if interrupt.requested():

@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator, Set
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Generic, TypeVar
 
 from torchmatrix.system import interrupt, machine
@@ -81,20 +81,26 @@ class Resources:
         """One download fills the line, and its cell can then start soonest."""
         return self._network.lend(1, log)
 
+    def share_among(self, toolchains: Set[object]) -> None:
+        """Keep one toolchain from taking every compiler until its first build has succeeded.
+
+        Before that, its builds mostly wait for each other's objects, and cores would idle.
+        """
+        if len(toolchains) > 1:
+            title, cores = "the first build with this compiler", range(machine.cores())
+            self._first_builds = {toolchain: Pool(title, cores) for toolchain in toolchains}
+
     @contextmanager
     def compiling(self, files: int, toolchain: object, log: StageLog) -> Iterator[int]:
-        """Yield how many compilers may run at once.
-
-        Until one has succeeded, the builds of one toolchain mostly wait for each other's
-        objects. They then share one compiler a core, and leave the rest to other toolchains.
-        """
-        cores = machine.cores()
-        own = Pool("the first build with this compiler", range(cores))
-        own = self._first_builds.setdefault(toolchain, own)
-        wanted = min(files, cores)
-        with own.lend(wanted, log), self._compilers.lend(wanted, log) as compilers:
+        """Yield how many compilers may run at once."""
+        wanted, own = min(files, machine.cores()), self._first_builds.get(toolchain)
+        with (
+            own.lend(wanted, log) if own else nullcontext(),
+            self._compilers.lend(wanted, log) as compilers,
+        ):
             yield len(compilers)
-        own.add(range(self._compilers.size))
+        if own:
+            own.add(range(self._compilers.size))
 
     @contextmanager
     def testing(self, log: StageLog) -> Iterator[dict[str, str]]:

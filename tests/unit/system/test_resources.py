@@ -107,6 +107,7 @@ def test_a_containers_limits_count(tmp_path, monkeypatch, quota, most):
 def test_first_builds_of_one_toolchain_leave_room_for_another(hardware, log):
     hardware(2, 64)
     resources, started = Resources(cells=3), []
+    resources.share_among({"12.4", "12.6"})
 
     def build(toolchain):
         with resources.compiling(99, toolchain, log):
