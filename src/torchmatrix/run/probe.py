@@ -12,7 +12,7 @@ from torchmatrix.run.diagnosis import describe_ending, python_error
 from torchmatrix.run.job import INCELL, Bench, bytecode_folder, python_variables
 from torchmatrix.run.observation import Observation
 from torchmatrix.system import cache, machine, project
-from torchmatrix.system.files import write_json
+from torchmatrix.system.files import read_json_if_whole, write_json
 from torchmatrix.system.log import StageLog
 
 # The variables that decide which libraries, compilers and GPUs a process gets.
@@ -44,7 +44,7 @@ def probe_bench(
     if bench.environment.key is None:
         return _probe(bench, module, log)
     early = bench.site and not picks_files(variant) and early_answer(bench.site, module)
-    if early and (observation := _read(early)):
+    if early and (observation := read_json_if_whole(early, Observation)):
         log.note = "reused: the build has probed its own wheel"
         return observation
     key = cache.digest(
@@ -57,7 +57,7 @@ def probe_bench(
     )
     kept = bytecode_folder(bench.environment) / f"probe-{key}.json"
     with cache.locked(f"probe-{key[:2]}", log):
-        if observation := _read(kept):
+        if observation := read_json_if_whole(kept, Observation):
             log.note = "reused: the same environment, build and machine"
             return observation
         observation = _probe(bench, module, log)
@@ -83,15 +83,8 @@ def _probe(bench: Bench, module: str | None, log: StageLog) -> Observation:
         problem = f"The import hung for {log.limit:g} s."
     else:
         problem = python_error(finished.output) or f"Python {describe_ending(finished.ending)}."
-    if not (observation := _read(out)):
+    if not (observation := read_json_if_whole(out, Observation)):
         raise UnavailableError(f"torch itself does not work in this cell: {problem}")
     return (
         observation if finished.ok else msgspec.structs.replace(observation, import_error=problem)
     )
-
-
-def _read(path: Path) -> Observation | None:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=Observation)
-    except (OSError, msgspec.DecodeError):
-        return None

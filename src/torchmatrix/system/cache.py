@@ -17,7 +17,7 @@ from platformdirs import user_cache_path
 
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.system import interrupt
-from torchmatrix.system.files import write_json
+from torchmatrix.system.files import read_json_if_whole, write_json
 
 _Value = TypeVar("_Value")
 _COMPLETE = ".complete"
@@ -71,10 +71,7 @@ def remember(
 
 
 def recall(kind: str, key: str, shape: type[_Value]) -> _Value | None:
-    try:
-        return msgspec.json.decode(_note(kind, key).read_bytes(), type=shape)
-    except (OSError, msgspec.DecodeError):
-        return None
+    return read_json_if_whole(_note(kind, key), shape)
 
 
 def store(kind: str, key: str, value: object) -> None:

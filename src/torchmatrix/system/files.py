@@ -4,8 +4,11 @@ import hashlib
 import os
 import uuid
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
+
+_Value = TypeVar("_Value")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -25,6 +28,13 @@ def to_json(record: object) -> str:
 
 def write_json(path: Path, record: object) -> None:
     write_atomically(path, to_json(record))
+
+
+def read_json_if_whole(path: Path, shape: type[_Value]) -> _Value | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=shape)
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
 def point_link(link: Path, target: Path) -> None:

@@ -71,12 +71,13 @@ def library_files(config: Config) -> list[Path]:
     top = config.library_folder
     if not (top and top.is_dir()):
         return []
+    test_paths = config.test_paths
     return [
         path
         for path in source_files(top)
         if path != config.folder / config.file.name
         and not _NOT_FOR_THE_BUILD.fullmatch(path.relative_to(top).as_posix())
-        and not _is_loose_test(path, config.test_paths)
+        and not _is_loose_test(path, test_paths)
     ]
 
 
