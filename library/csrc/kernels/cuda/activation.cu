@@ -9,7 +9,7 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kForwardLoads = 4;  // packs in flight for each thread, of each input
 constexpr int kBackwardLoads = 2;
-constexpr int kBackwardWaves = 4;
+constexpr int kBackwardBlocksPerMultiprocessor = 8;  // more fit, but use memory less well
 
 // The grid is one-dimensional and runs along a row first, so that blocks that run together
 // touch neighbouring memory. A band is the blocks that span blockDim.y rows.
@@ -158,9 +158,11 @@ cudaError_t launch(const ActivationBackward& args, Queue& queue) {
   constexpr int kMinRowsPerLane = 16;
   const auto kernel = activation_backward<T, N, Function, kGated>;
   const Tiling tiling(args.width / N);
-  int resident;
+  int resident, multiprocessors;
   FUSEDOPS_TRY(resident_blocks(kernel, tiling.block, 0, &resident));
-  const int bands = std::clamp<int64_t>(kBackwardWaves * resident / tiling.blocks_per_band, 1,
+  FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
+  const int blocks = std::min(resident, kBackwardBlocksPerMultiprocessor * multiprocessors);
+  const int bands = std::clamp<int64_t>(blocks / tiling.blocks_per_band, 1,
                                         ceil_div(args.rows, tiling.block.y * kMinRowsPerLane));
   const int lanes = bands * tiling.block.y;
 
