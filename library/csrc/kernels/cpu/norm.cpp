@@ -22,6 +22,12 @@ float average(int64_t width, Term term) {
   return static_cast<float>(total / width);
 }
 
+// In a constant row, rstd would magnify the first estimate's rounding into a visible output.
+float mean_of(const float* x, int64_t width) {
+  const float estimate = average(width, [=](int64_t i) { return x[i]; });
+  return estimate + average(width, [=](int64_t i) { return x[i] - estimate; });
+}
+
 FUSEDOPS_VECTORIZED
 void forward_rows(const NormForward& args, const float* gamma, const float* bias, int64_t begin,
                   int64_t end) {
@@ -40,7 +46,7 @@ void forward_rows(const NormForward& args, const float* gamma, const float* bias
       widen(args.dtype, args.sum, offset, width, x);  // backward will see the rounded sum
     }
 
-    const float mean = args.centered ? average(width, [=](int64_t i) { return x[i]; }) : 0.0f;
+    const float mean = args.centered ? mean_of(x, width) : 0.0f;
     const float variance = average(width, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
     const float rstd = 1.0f / std::sqrt(variance + args.eps);
     if (args.centered) args.mean[row] = mean;

@@ -20,10 +20,10 @@ __device__ Pack<T, N> add(Pack<T, N> a, Pack<T, N> b) {
 }
 
 template <int N>
-__device__ float sum_of(const Floats<N>& x) {
-  float sum = x[0];
+__device__ float sum_of(const Floats<N>& x, float offset) {
+  float sum = x[0] - offset;
 #pragma unroll
-  for (int i = 1; i < N; ++i) sum += x[i];
+  for (int i = 1; i < N; ++i) sum += x[i] - offset;
   return sum;
 }
 
@@ -40,12 +40,15 @@ template <typename T, int N, bool kCentered, typename ForEachPack>
 __device__ void normalize_row(const NormForward& args, int64_t row, RowReducer<1>& reducer,
                               ForEachPack for_each_pack) {
   const float width = args.width;
-  float mean = 0;
-  if constexpr (kCentered) {
+  const auto average_above = [&](float offset) {
     float sum = 0;
-    for_each_pack([&](auto, const Floats<N>& x) { sum += sum_of(x); });
-    mean = reducer.sum({sum})[0] / width;
-  }
+    for_each_pack([&](auto, const Floats<N>& x) { sum += sum_of(x, offset); });
+    return reducer.sum({sum})[0] / width;
+  };
+  float mean = 0;
+  if constexpr (kCentered) mean = average_above(0);
+  // In a constant row, rstd would magnify the sum's rounding. 16-bit values leave it bits to spare.
+  if constexpr (kCentered && std::is_same_v<T, float>) mean += average_above(mean);
 
   float squares = 0;
   for_each_pack([&](auto, const Floats<N>& x) { squares += squared_deviation(x, mean); });
