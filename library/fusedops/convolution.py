@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fusedops._autocast import autocast_dtype, cast
 from fusedops._extension import ops
+from fusedops._operands import check_operands
 from fusedops._registration import refuse_second_derivative, register
 
 
@@ -26,14 +27,22 @@ def conv2d_bias_relu(
 
     float32 uses TF32 when torch allows it for cuDNN, which it does by default.
     """
+    check_operands("conv2d_bias_relu", x, bias, weight=weight)
     if x.dim() == 3:
         return conv2d_bias_relu(x[None], weight, bias, stride, padding, dilation, groups)[0]
     dtype = autocast_dtype(x)
     if dtype is not None:
         x, weight, bias = cast(dtype, x, weight, bias)
-    channels_last = x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
     geometry = as_pair("stride", stride), as_pair("padding", padding), as_pair("dilation", dilation)
+    channels_last = _layout_of(x) == torch.channels_last
     return ops.conv2d_bias_relu.default(x, weight, bias, *geometry, groups, channels_last)
+
+
+def _layout_of(x: Tensor) -> torch.memory_format:
+    """By strides, which also tell for a crop and for an image of one channel."""
+    if x.dim() == 4 and x.stride(1) == 1 and x.stride(2) > 1:
+        return torch.channels_last
+    return torch.contiguous_format
 
 
 def as_pair(name: str, value: int | Sequence[int]) -> list[int]:

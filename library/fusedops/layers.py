@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fusedops._autocast import autocast_dtype, cast
+from fusedops._operands import check_operands
 from fusedops.activation import bias_activation
 from fusedops.norm import LAYER_NORM_EPS, RMS_NORM_EPS, layer_norm, rms_norm
 
@@ -14,6 +15,7 @@ DEFAULT_EPS = {"layer_norm": LAYER_NORM_EPS, "rms_norm": RMS_NORM_EPS}
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return ``x @ weight.T + bias``. On CUDA, cuBLAS adds the bias in the product's epilogue."""
+    check_operands("linear", x, bias, weight=weight)
     dtype = autocast_dtype(x)
     if dtype is not None:
         x, weight, bias = cast(dtype, x, weight, bias)
@@ -87,8 +89,6 @@ def _check_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
             f"{op}: x has dtype {x.dtype}, but only float32, float16 and bfloat16 are supported"
         )
     for name, tensor in (("weight", weight), ("bias", bias)):
-        if tensor is not None and tensor.device != x.device:
-            raise ValueError(f"{op}: {name} is on {tensor.device}, but x is on {x.device}")
         if tensor is not None and tensor.dtype != x.dtype:
             raise TypeError(f"{op}: {name} has dtype {tensor.dtype}, but must have dtype {x.dtype}")
     if x.dim() == 0 or weight.dim() != 2 or weight.shape[1] != x.shape[-1]:

@@ -123,8 +123,8 @@ class BiasActivation(nn.Module):
 class Linear(nn.Linear):
     """`linear`, with the constructor of ``nn.Linear``."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+    def forward(self, x: Tensor, *, add_bias: bool = True) -> Tensor:
+        return linear(x, self.weight, self.bias if add_bias else None)
 
 
 class LayerNormLinear(nn.Module):
@@ -176,7 +176,7 @@ class LayerNormMLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # fc1's bias goes to the activation kernel, whose backward pass sums its gradient for free.
-        hidden = linear(self.norm(x), self.fc1.weight)
+        hidden = self.fc1(self.norm(x), add_bias=False)
         return self.fc2(bias_activation(hidden, self.fc1.bias, self.activation))
 
     def extra_repr(self) -> str:

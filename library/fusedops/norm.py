@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fusedops._autocast import autocast_dtype, cast
 from fusedops._extension import ops
+from fusedops._operands import check_operands
 from fusedops._registration import refuse_second_derivative, register
 
 LAYER_NORM_EPS = 1e-5
@@ -27,6 +28,7 @@ def layer_norm(
 
     ``gamma`` is ``weight``, or with ``zero_centered_gamma`` it is ``1 + weight``, added in float32.
     """
+    check_operands("layer_norm", x, bias, weight=weight)
     return _norm(x, None, weight, bias, eps, True, zero_centered_gamma)[0]
 
 
@@ -34,6 +36,7 @@ def rms_norm(
     x: Tensor, weight: Tensor, eps: float = RMS_NORM_EPS, *, zero_centered_gamma: bool = False
 ) -> Tensor:
     """Return ``x / sqrt(mean(x ** 2) + eps) * gamma``, with ``gamma`` as in `layer_norm`."""
+    check_operands("rms_norm", x, weight=weight)
     return _norm(x, None, weight, None, eps, False, zero_centered_gamma)[0]
 
 
@@ -47,6 +50,7 @@ def add_layer_norm(
     zero_centered_gamma: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return ``layer_norm(x + residual)`` and ``x + residual``, from one kernel."""
+    check_operands("add_layer_norm", x, bias, residual=residual, weight=weight)
     return _norm(x, residual, weight, bias, eps, True, zero_centered_gamma)
 
 
@@ -59,6 +63,7 @@ def add_rms_norm(
     zero_centered_gamma: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return ``rms_norm(x + residual)`` and ``x + residual``, from one kernel."""
+    check_operands("add_rms_norm", x, residual=residual, weight=weight)
     return _norm(x, residual, weight, None, eps, False, zero_centered_gamma)
 
 

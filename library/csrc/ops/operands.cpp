@@ -36,8 +36,12 @@ Operands::Operands(const char* op, const Tensor& x, at::MemoryFormat format)
   TORCH_CHECK_VALUE(x.dim() > 0, op, ": x must have at least one dimension");
 }
 
+Tensor Operands::take(const char* name, const Tensor& tensor, at::IntArrayRef shape) const {
+  return checked(name, tensor, shape, x_.scalar_type());
+}
+
 Tensor Operands::take(const char* name, const OptionalTensor& tensor, at::IntArrayRef shape) const {
-  return tensor && tensor->defined() ? checked(name, *tensor, shape, x_.scalar_type()) : Tensor();
+  return tensor && tensor->defined() ? take(name, *tensor, shape) : Tensor();
 }
 
 Tensor Operands::take_float32(const char* name, const Tensor& tensor, at::IntArrayRef shape) const {
@@ -58,6 +62,7 @@ Tensor Operands::allocate_if(bool wanted, at::IntArrayRef shape) const {
 
 Tensor Operands::checked(const char* name, const Tensor& tensor, at::IntArrayRef shape,
                          at::ScalarType type) const {
+  TORCH_CHECK_TYPE(tensor.defined(), op_, ": ", name, " must be a tensor, not None");
   TORCH_CHECK_VALUE(tensor.device() == x_.device(), op_, ": ", name, " is on ", tensor.device(),
                     ", but x is on ", x_.device());
   TORCH_CHECK_TYPE(tensor.scalar_type() == type, op_, ": ", name, " has dtype ",

@@ -25,6 +25,7 @@ class Operands {
   const Tensor& x() const { return x_; }
   DType dtype() const { return dtype_; }
 
+  Tensor take(const char* name, const Tensor& tensor, at::IntArrayRef shape) const;
   // An absent tensor comes back undefined.
   Tensor take(const char* name, const OptionalTensor& tensor, at::IntArrayRef shape) const;
   Tensor take_float32(const char* name, const Tensor& tensor, at::IntArrayRef shape) const;
