@@ -1,4 +1,4 @@
-"""Mistakes that kernel authors make, as edits to library/csrc/kernels. See plant_bugs.py."""
+"""Mistakes that kernel authors make, as edits to files in library/. See plant_bugs.py."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ class Edit(NamedTuple):
     wrong: str
 
 
-def in_shared_math(correct: str, wrong: str) -> dict[str, Edit]:
-    return dict.fromkeys(("cpu", "cuda"), Edit("activation_math.h", correct, wrong))
+def on_both_devices(file: str, correct: str, wrong: str) -> dict[str, Edit]:
+    return dict.fromkeys(("cpu", "cuda"), Edit(file, correct, wrong))
 
 
-CPU_NORM = "cpu/norm.cpp"
-CUDA_FORWARD = "cuda/norm_forward.cu"
-CUDA_BACKWARD = "cuda/norm_backward.cu"
+ACTIVATION_MATH = "csrc/kernels/activation_math.h"
+CPU_NORM = "csrc/kernels/cpu/norm.cpp"
+CUDA_FORWARD = "csrc/kernels/cuda/norm_forward.cu"
+CUDA_BACKWARD = "csrc/kernels/cuda/norm_backward.cu"
 
 BUGS = {
     "wrong-eps": {
@@ -32,6 +33,10 @@ BUGS = {
         "cpu": Edit(CPU_NORM, "(x[i] - mean) * (x[i] - mean)", "x[i] * x[i] - mean * mean"),
         "cuda": Edit(CUDA_FORWARD, "(x[i] - mean) * (x[i] - mean)", "x[i] * x[i] - mean * mean"),
     },
+    "rounded-mean": {
+        "cpu": Edit(CPU_NORM, "return estimate +", "return estimate + 0 *"),
+        "cuda": Edit(CUDA_FORWARD, "mean += average_above(mean);", ";"),
+    },
     "dropped-tail": {
         "cpu": Edit(CPU_NORM, "i < end; ++i) block", "i < end - end % 8; ++i) block"),
         "cuda": Edit(
@@ -39,8 +44,12 @@ BUGS = {
         ),
     },
     "dropped-partial-sums": {
-        "cpu": Edit("cpu/column_sums.h", "chunk < chunks_;", "chunk < chunks_ && chunk < 64;"),
-        "cuda": Edit("cuda/sum_columns.cu", "row < count;", "row < count && row < 64;"),
+        "cpu": Edit(
+            "csrc/kernels/cpu/column_sums.h", "chunk < chunks_;", "chunk < chunks_ && chunk < 64;"
+        ),
+        "cuda": Edit(
+            "csrc/kernels/cuda/sum_columns.cu", "row < count;", "row < count && row < 64;"
+        ),
     },
     "low-precision-accumulation": {
         "cpu": Edit(
@@ -59,12 +68,12 @@ BUGS = {
     },
     "truncated-bfloat16": {
         "cpu": Edit(
-            "cpu/rows.cpp",
+            "csrc/kernels/cpu/rows.cpp",
             "round_off<16>(bit_cast<uint32_t>(value))",
             "bit_cast<uint32_t>(value) >> 16",
         ),
         "cuda": Edit(
-            "cuda/pack.cuh",
+            "csrc/kernels/cuda/pack.cuh",
             "bit_cast<uint32_t>(__floats2bfloat162_rn(a, b))",
             "__float_as_uint(a) >> 16 | __float_as_uint(b) & 0xffff0000",
         ),
@@ -81,12 +90,26 @@ BUGS = {
         "cpu": Edit(CPU_NORM, "g[i] *= gamma[i]", "g[i] *= gamma[i] - args.gamma_offset"),
         "cuda": Edit(CUDA_BACKWARD, "g[i] + args.gamma_offset", "g[i]"),
     },
-    "nan-from-sigmoid-overflow": in_shared_math(
-        "reciprocal(1.0f + exponential(-x))", "exponential(x) / (1.0f + exponential(x))"
+    "nan-from-sigmoid-overflow": on_both_devices(
+        ACTIVATION_MATH,
+        "reciprocal(1.0f + exponential(-x))",
+        "exponential(x) / (1.0f + exponential(x))",
     ),
-    "relu-swallows-nan": in_shared_math("x <= 0.0f ? 0.0f : x;", "x > 0.0f ? x : 0.0f;"),
-    "gradient-at-the-kink": in_shared_math("x <= 0.0f ? 0.0f : grad", "x < 0.0f ? 0.0f : grad"),
-    "tanh-gelu": in_shared_math(
-        "x * cdf(x);", "0.5f * x * (1.0f + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));"
+    "relu-swallows-nan": on_both_devices(
+        ACTIVATION_MATH, "x <= 0.0f ? 0.0f : x;", "x > 0.0f ? x : 0.0f;"
+    ),
+    "gradient-at-the-kink": on_both_devices(
+        ACTIVATION_MATH, "x <= 0.0f ? 0.0f : grad", "x < 0.0f ? 0.0f : grad"
+    ),
+    "tanh-gelu": on_both_devices(
+        ACTIVATION_MATH,
+        "x * cdf(x);",
+        "0.5f * x * (1.0f + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));",
+    ),
+    "eps-not-passed-on": on_both_devices("fusedops/layers.py", "eps=eps,", ""),
+    "overflow-hidden-in-backward": on_both_devices(
+        "fusedops/convolution.py",
+        "(grad_output, output, 0)",
+        "(grad_output.nan_to_num(0, 0, 0), output, 0)",
     ),
 }

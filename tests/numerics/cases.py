@@ -78,17 +78,21 @@ def linear(shape, features, *, bias=True):
     return Case("linear", inputs, arithmetic, uses_tf32=matmul_uses_tf32)
 
 
-def layer_norm_linear(normalization, shape, features, *, bias=True, zero_centered_gamma=False):
+def layer_norm_linear(
+    normalization, shape, features, *, bias=True, zero_centered_gamma=False, **options
+):
     inputs = {
         **linear(shape, features, bias=bias).inputs,
         **_norm_parameters(normalization, shape[-1], bias, zero_centered_gamma),
     }
-    options = {"normalization": normalization, "zero_centered_gamma": zero_centered_gamma}
+    options.update(normalization=normalization, zero_centered_gamma=zero_centered_gamma)
     arithmetic = Arithmetic(_longest_sum(shape, features), stored=2, products=1)
     return Case("layer_norm_linear", inputs, arithmetic, options, matmul_uses_tf32)
 
 
-def layer_norm_mlp(normalization, activation, shape, ffn, *, bias=True, zero_centered_gamma=False):
+def layer_norm_mlp(
+    normalization, activation, shape, ffn, *, bias=True, zero_centered_gamma=False, **options
+):
     hidden, fc1_features = shape[-1], _input_width(activation, ffn)
     inputs = {
         "x": _activations(shape),
@@ -98,7 +102,7 @@ def layer_norm_mlp(normalization, activation, shape, ffn, *, bias=True, zero_cen
         "fc2_weight": _weight("fc2_weight", hidden, ffn),
         "fc2_bias": _bias("fc2_bias", hidden, bias),
     }
-    options = {"normalization": normalization, "zero_centered_gamma": zero_centered_gamma}
+    options.update(normalization=normalization, zero_centered_gamma=zero_centered_gamma)
 
     def relu_input(ops, t):
         # The ops are repeatable, so this is the very tensor that the MLP's activation reads.

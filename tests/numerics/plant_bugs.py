@@ -21,7 +21,6 @@ from bugs import BUGS, Edit
 
 SUITE = Path(__file__).resolve().parent
 ROOT = SUITE.parents[1]
-KERNELS = Path("csrc", "kernels")
 CONTROL = "no bug"
 # A trial ends at its first failure, so the quick files that catch the most go first.
 FIRST = [SUITE / "test_values.py", SUITE / "test_shapes.py"]
@@ -47,7 +46,7 @@ class Workbench:
         """Return whether the suite did what it should, and the evidence."""
         if edit is None:
             return self._judge(expect_failure=False)
-        path = self.source / KERNELS / edit.file
+        path = self.source / edit.file
         original = path.read_text()
         path.write_text(original.replace(edit.correct, edit.wrong))
         try:
@@ -102,7 +101,7 @@ def stale_edits() -> list[str]:
         f"{name} ({edit.file})"
         for name, edits in BUGS.items()
         for edit in edits.values()
-        if (ROOT / "library" / KERNELS / edit.file).read_text().count(edit.correct) != 1
+        if (ROOT / "library" / edit.file).read_text().count(edit.correct) != 1
     ]
 
 

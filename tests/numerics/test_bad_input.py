@@ -47,6 +47,26 @@ def test_wrong_device(op, name, home, away):
         call(op, home, **{name: lambda t: t.to(away)})
 
 
+@pytest.mark.parametrize(("op", "name"), OPERANDS)
+def test_operand_left_on_the_meta_device(device, op, name):
+    with pytest.raises(ValueError, match=f"{name} is on meta, but x is on {device}"):
+        call(op, device, **{name: lambda t: t.to("meta")})
+
+
+@pytest.mark.parametrize(
+    ("op", "name"), [("gelu", "x"), *(pair for pair in OPERANDS if pair[1] != "bias")]
+)
+def test_missing_operand(device, op, name):
+    with pytest.raises(TypeError, match=f"{name} must be a tensor, not None"):
+        call(op, device, **{name: None})
+
+
+def test_missing_operand_never_reaches_a_kernel(device):
+    x = torch.ones(2, 8, device=device)
+    with pytest.raises(TypeError, match="weight must be a tensor, not None"):
+        torch.ops.fusedops.norm(x, None, None, None, 1e-5, True, False)
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.int32], ids=["fp64", "int32"])
 @pytest.mark.parametrize("op", ["layer_norm", "gelu", "linear", "conv2d_bias_relu"])
 def test_unsupported_dtype(device, op, dtype):

@@ -12,6 +12,8 @@ GEOMETRIES = {
     "grouped": {"groups": 2},
     "depthwise": {"groups": 6, "padding": 1},
     "uneven": {"kernel": (2, 5), "stride": (1, 3), "padding": (0, 2), "dilation": (3, 1)},
+    "stride_beyond_kernel": {"kernel": (1, 1), "stride": 3},
+    "padding_beyond_kernel": {"padding": 5},
     "one_pixel_out": {"kernel": (11, 13)},
 }
 
@@ -26,6 +28,21 @@ def in_channels_last(op, x, **arguments):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_geometry(check, geometry, ops, dtype):
     check(cases.convolution((3, 6, 11, 13), 18, **GEOMETRIES[geometry]), dtype, ops=ops)
+
+
+@pytest.mark.parametrize(
+    "layout", [torch.contiguous_format, torch.channels_last], ids=["nchw", "nhwc"]
+)
+@pytest.mark.parametrize(("channels", "crop"), [(1, 0), (4, 1)], ids=["one_channel", "crop"])
+def test_output_keeps_the_layout(check, channels, crop, layout):
+    def around(op, x, **arguments):
+        framed = torch.nn.functional.pad(x, (crop, 0, crop, 0)).to(memory_format=layout)
+        output = op(framed[:, :, crop:, crop:], **arguments)
+        assert output.is_contiguous(memory_format=layout)
+        return output
+
+    case = cases.convolution((2, channels, 6, 7), 8)
+    check(case, torch.float32, ops=Wrapped(around))
 
 
 def test_image_without_a_batch(device):

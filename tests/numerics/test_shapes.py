@@ -109,16 +109,21 @@ def test_broadcast_gradient(device, op):
     assert torch.equal(from_sum, from_ones)
 
 
-def behind_two_billion_zeros(op, **arguments):
-    """Calls ``op`` with the real rows at the end of a tensor of more than 2^31 elements."""
-    rows, row_size = len(arguments["x"]), arguments["x"][0].numel()
+def around_two_billion_zeros(op, **arguments):
+    """Calls ``op`` with the real rows at both ends of a tensor of more than 2^31 elements."""
+    half, row_size = len(arguments["x"]) // 2, arguments["x"][0].numel()
+    gap = 2**31 // row_size + 1
     for name in {"x", "residual"} & arguments.keys():
         real = arguments[name]
-        arguments[name] = torch.cat([real.new_zeros(2**31 // row_size + 1, *real.shape[1:]), real])
+        zeros = real.new_zeros(()).expand(gap, *real.shape[1:])
+        arguments[name] = torch.cat([real[:half], zeros, real[half:]])
+
+    def ends(output):
+        first, _, last = output.split([half, gap, len(output) - half - gap])
+        return torch.cat([first, last])
+
     outputs = op(**arguments)
-    if isinstance(outputs, tuple):
-        return tuple(output[-rows:] for output in outputs)
-    return outputs[-rows:].clone()
+    return tuple(map(ends, outputs)) if isinstance(outputs, tuple) else ends(outputs)
 
 
 HUGE = {
@@ -137,4 +142,4 @@ def test_more_than_2_to_the_31_elements(check, device, name):
         pytest.skip(f"slow, and needs up to {HUGE_GIB} GiB: set FUSEDOPS_TEST_HUGE_CPU=1")
     if device == "cuda" and torch.cuda.get_device_properties(0).total_memory < HUGE_GIB * 2**30:
         pytest.skip(f"needs a GPU with {HUGE_GIB} GiB")
-    check(HUGE[name](), torch.bfloat16, ops=Wrapped(behind_two_billion_zeros))
+    check(HUGE[name](), torch.bfloat16, ops=Wrapped(around_two_billion_zeros))

@@ -44,6 +44,14 @@ def test_second_derivative_is_refused(op):
         gradient.square().sum().backward()
 
 
+@pytest.mark.parametrize("op", ["add_layer_norm", "rms_norm", "gelu", "conv2d_bias_relu"])
+def test_forward_mode_is_refused(op):
+    case = cases.example(op)
+    x = case.inputs["x"]
+    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        torch.func.jvp(lambda x: case.call(fusedops, {**case.inputs, "x": x}), (x,), (x,))
+
+
 @pytest.mark.parametrize("low", [torch.float16, torch.bfloat16], ids=["fp16", "bf16"])
 @pytest.mark.parametrize("op", [*NORM_OPS, "geglu", "linear", "conv2d_bias_relu"])
 def test_autocast_equals_casting_by_hand(device, op, low):

@@ -7,7 +7,7 @@ import fusedops
 import pytest
 import torch
 from numerics import cases
-from numerics.axes import ACTIVATIONS, NORM_OPS, NORMS, OPS
+from numerics.axes import ACTIVATIONS, NORMS, OPS
 from numerics.judge import differentiate, evaluate, in_float64
 from numerics.plain import Plain
 
@@ -27,9 +27,27 @@ def test_variance_as_small_as_eps(check, op, options, dtype):
     check(cases.norm(op, x.shape, **options).with_inputs(x=x), dtype)
 
 
+@pytest.mark.parametrize("options", [{}, {"eps": 1e-3}], ids=["default_eps", "given_eps"])
+@pytest.mark.parametrize("norm", NORMS)
+def test_layers_pass_eps_on(check, norm, options):
+    x = cases.normal("x", (16, 48), 0.0, 2e-3)
+    for case in (
+        cases.layer_norm_linear(norm, x.shape, 40, **options),
+        cases.layer_norm_mlp(norm, "gelu", x.shape, 64, **options),
+    ):
+        check(case.with_inputs(x=x), torch.float32)
+
+
 @pytest.mark.parametrize("op", NORMS)
 def test_rows_of_zeros(check, op, dtype):
     check(cases.norm(op, (4, 256)).with_inputs(x=torch.zeros(4, 256)), dtype)
+
+
+@pytest.mark.parametrize("width", [768, 1001])
+def test_constant_rows_leave_only_the_bias(device, width, dtype):
+    tensors = cases.norm("layer_norm", (4, width)).tensors(device, dtype)
+    x = torch.tensor([[0.1], [3.3], [-1000.1], [12345.678]]).expand(4, width).to(tensors.pop("x"))
+    assert torch.equal(fusedops.layer_norm(x, **tensors), tensors["bias"].expand(4, width))
 
 
 @pytest.mark.parametrize("op", NORMS)
@@ -107,7 +125,7 @@ def test_special_input_propagates_as_in_torch(device, op, special, dtype):
 
 
 @pytest.mark.parametrize("special", SPECIAL)
-@pytest.mark.parametrize("op", [*NORM_OPS, *ACTIVATIONS])
+@pytest.mark.parametrize("op", OPS)
 def test_special_gradient_propagates_as_in_torch(device, op, special):
     """Loss scaling relies on this to notice an overflow."""
     case = cases.example(op)
@@ -116,8 +134,9 @@ def test_special_gradient_propagates_as_in_torch(device, op, special):
         output = case.call(ops, tensors)[0]
         upstream = torch.ones_like(output)
         upstream[1, 2, :8] = SPECIAL[special]
-        gradients = torch.autograd.grad(output, list(tensors.values()), upstream)
-        return {name: gradient.isfinite().cpu() for name, gradient in zip(tensors, gradients)}
+        leaves = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+        gradients = torch.autograd.grad(output, list(leaves.values()), upstream)
+        return {name: gradient.isfinite().cpu() for name, gradient in zip(leaves, gradients)}
 
     tensors = case.tensors(device, torch.float32)
     expected = finite_gradients(Plain(), in_float64(tensors))
