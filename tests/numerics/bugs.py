@@ -84,7 +84,9 @@ BUGS = {
     },
     "missing-residual-gradient": {
         "cpu": Edit(CPU_NORM, "if (args.grad_sum)", "if (false)"),
-        "cuda": Edit(CUDA_BACKWARD, "grad[i] += rstd", "grad[i] = rstd"),
+        "cuda": Edit(
+            CUDA_BACKWARD, "if (args.grad_sum) grad += Pack<T>", "if (false) grad += Pack<T>"
+        ),
     },
     "gamma-not-offset-in-backward": {
         "cpu": Edit(CPU_NORM, "g[i] *= gamma[i]", "g[i] *= gamma[i] - args.gamma_offset"),

@@ -12,16 +12,26 @@
 
 namespace fusedops {
 
+// exponential(x, scale) is exp(scale * x); on the GPU, a constant scale costs nothing.
 #ifdef __CUDA_ARCH__
 
-FUSEDOPS_INLINE float exponential(float x) { return __expf(x); }
-FUSEDOPS_INLINE float reciprocal(float x) { return __fdividef(1.0f, x); }
+// __expf and __fdividef add a rescaling for subnormal results to these instructions, which is
+// enough to make a 16-bit GELU on an H200 wait for arithmetic instead of memory.
+FUSEDOPS_INLINE float exponential(float x, float scale = 1.0f) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * (scale * 1.44269504f)));
+  return x;
+}
+FUSEDOPS_INLINE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 #else
 
 // libm's expf is a call, which stops a loop from vectorising. This is 2^n * exp(r) with
 // |r| <= ln(2) / 2, where the Taylor series to r^7 is good to float32.
-FUSEDOPS_INLINE float exponential(float x) {
+FUSEDOPS_INLINE float exponential(float x, float scale = 1.0f) {
+  x *= scale;
   constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
   constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
   const float shifted = x * 1.44269504f + kRounder;
@@ -44,7 +54,7 @@ struct Gelu {
   }
 
  private:
-  static FUSEDOPS_INLINE float bell(float x) { return exponential(-0.5f * x * x); }
+  static FUSEDOPS_INLINE float bell(float x) { return exponential(x * x, -0.5f); }
 
   // The normal tail is bell(x) times a smooth factor, here a minimax polynomial in t with relative
   // error 2e-7. Unlike 1 + erf it doesn't cancel for negative x, and backward reuses bell(x).

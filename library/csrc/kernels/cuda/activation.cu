@@ -7,8 +7,8 @@ namespace fusedops::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kForwardLoads = 4;  // packs in flight for each thread, of each input
-constexpr int kBackwardLoads = 2;
+constexpr int kForwardLoads = 8;  // packs in flight for each thread, of each input
+constexpr int kBackwardLoads = 4;
 constexpr int kBackwardBlocksPerMultiprocessor = 8;  // more fit, but use memory less well
 
 // The grid is one-dimensional and runs along a row first, so that blocks that run together
@@ -129,8 +129,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
         Pack<T, N>::narrow(grad[half]).store(args.grad_input, input_index(first + r, half));
-#pragma unroll
-        for (int i = 0; i < N; ++i) grad_bias[half][i] += grad[half][i];
+        grad_bias[half] += grad[half];
       }
     }
   }

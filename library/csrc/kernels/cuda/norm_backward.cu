@@ -10,7 +10,8 @@ namespace {
 
 constexpr int kPacksPerThread = 4;
 constexpr int kMaxThreads = 512;  // leaves 128 registers a thread; the accumulators take 64
-constexpr int kStages = 2;
+constexpr int kWarpPacks = kPacksPerThread * kWarpSize;
+constexpr int kStages = 2;  // the row in work, and the next
 constexpr int kStaticSharedBytes = 1024;  // room for RowReducer
 
 // Each is [gridDim.x, width].
@@ -33,11 +34,9 @@ template <typename T, int N, bool kCentered>
 struct Terms {
   Floats<N> x_hat, grad_output, g;
 
-  __device__ Terms(const NormBackward& args, RowStatistics row, int64_t column, Pack<T, N> input,
-                   Pack<T, N> grad)
-      : x_hat(input.widen()),
-        grad_output(grad.widen()),
-        g(Pack<T, N>::load(args.weight, column).widen()) {
+  __device__ Terms(const NormBackward& args, RowStatistics row, Pack<T, N> weight,
+                   Pack<T, N> input, Pack<T, N> grad)
+      : x_hat(input.widen()), grad_output(grad.widen()), g(weight.widen()) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       x_hat[i] = (x_hat[i] - row.mean) * row.rstd;
@@ -62,10 +61,11 @@ struct Terms {
     }
   }
 
-  __device__ Pack<T, N> grad_input(float rstd, float shift, float slope, Floats<N> grad) const {
+  __device__ Floats<N> grad_input(float rstd, float shift, float slope) const {
+    Floats<N> grad;
 #pragma unroll
-    for (int i = 0; i < N; ++i) grad[i] += rstd * (g[i] - shift - x_hat[i] * slope);
-    return Pack<T, N>::narrow(grad);
+    for (int i = 0; i < N; ++i) grad[i] = rstd * (g[i] - shift - x_hat[i] * slope);
+    return grad;
   }
 };
 
@@ -73,74 +73,88 @@ struct Terms {
 //
 // The accumulators leave no registers to prefetch into, so the next rows travel to shared memory
 // by cp.async meanwhile. A thread reads only the packs that it copied, so the ring needs no
-// barrier.
+// barrier. A warp takes one stretch of the row, which makes the offsets of a thread's packs
+// constants: otherwise this kernel would wait for its address arithmetic, not for memory.
 template <typename T, bool kCentered>
 __global__ void __launch_bounds__(kMaxThreads)
     norm_backward_resident(const NormBackward args, const Partials partials) {
   constexpr int N = kFullPack<T>;
-  extern __shared__ uint4 ring[];  // [blockDim.y][kStages][input, grad_output, grad_sum?][packs]
+  // [warp][kStages][input, grad_output, grad_sum?][kWarpPacks], then the weight.
+  extern __shared__ uint4 ring[];
   const int packs = args.width / N;
-  const int stage_packs = (args.grad_sum ? 3 : 2) * packs;
+  const int stage_packs = (args.grad_sum ? 3 : 2) * kWarpPacks;
+  const int thread = threadIdx.y * blockDim.x + threadIdx.x, threads = blockDim.x * blockDim.y;
+  const int lane = threadIdx.x % kWarpSize;
+  const int first_column = threadIdx.x / kWarpSize * kWarpPacks + lane;
   const int64_t stride = int64_t{gridDim.x} * blockDim.y;
+  uint4* const stages = ring + thread / kWarpSize * kStages * stage_packs + lane;
+  uint4* const weight = ring + threads / kWarpSize * kStages * stage_packs + first_column;
 
-  const auto stage_at = [&](int stage) {
-    return ring + (threadIdx.y * kStages + stage) * stage_packs;
-  };
-  const auto for_each_slot = [&](int64_t row, auto visit) {
+  const auto for_each_slot = [&](auto visit) {
 #pragma unroll
     for (int slot = 0; slot < kPacksPerThread; ++slot) {
-      const int column = slot * blockDim.x + threadIdx.x;
-      if (column < packs && row < args.rows) visit(slot, column);
+      if (slot * kWarpSize < packs - first_column) visit(slot, slot * kWarpSize);
     }
   };
-  const auto prefetch = [&](int64_t row, uint4* stage) {
-    for_each_slot(row, [&](int, int column) {
-      const auto copy = [&](int position, const void* tensor) {
-        __pipeline_memcpy_async(stage + position * packs + column,
-                                static_cast<const uint4*>(tensor) + row * packs + column, 16);
-      };
-      copy(0, args.input);
-      copy(1, args.grad_output);
-      if (args.grad_sum) copy(2, args.grad_sum);
+  const auto copy = [&](uint4* to, const void* tensor, int64_t row) {
+    const uint4* from = static_cast<const uint4*>(tensor) + row * packs + first_column;
+    for_each_slot([&](int, int offset) {
+      __pipeline_memcpy_async(to + offset, from + offset, sizeof(uint4));
     });
+  };
+  const auto prefetch = [&](int64_t row, uint4* stage) {
+    if (row < args.rows) {
+      copy(stage, args.input, row);
+      copy(stage + kWarpPacks, args.grad_output, row);
+      if (args.grad_sum) copy(stage + 2 * kWarpPacks, args.grad_sum, row);
+    }
     __pipeline_commit();
   };
   const auto statistics_of = [&](int64_t row) {
     return load_statistics<kCentered>(args, min(row, args.rows - 1));
   };
 
-  Floats<N> grad_weight[kPacksPerThread] = {}, grad_bias[kPacksPerThread] = {};
-  RowReducer<2> reducer;
   int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   RowStatistics upcoming = statistics_of(row);
-  for (int stage = 0; stage < kStages - 1; ++stage) prefetch(row + stage * stride, stage_at(stage));
+  // From the L1 cache, the weight would queue behind the rows that are on their way.
+  if (threadIdx.y == 0) copy(weight, args.weight, 0);
+  prefetch(row, stages);
+  __pipeline_wait_prior(0);
+  __syncthreads();
+
+  Floats<N> grad_weight[kPacksPerThread] = {}, grad_bias[kPacksPerThread] = {};
+  RowReducer<2> reducer;
+  const float inverse_width = 1.0f / args.width;
 
   // The whole block makes the same trips, for the reducer's barrier; rows past the end are idle.
-  for (int turn = 0; row - threadIdx.y < args.rows; row += stride, turn = (turn + 1) % kStages) {
+  for (int turn = 0; row - threadIdx.y < args.rows; row += stride, turn ^= 1) {
     const RowStatistics statistics = upcoming;
     upcoming = statistics_of(row + stride);
-    prefetch(row + (kStages - 1) * stride, stage_at((turn + kStages - 1) % kStages));
-    __pipeline_wait_prior(kStages - 1);
+    prefetch(row + stride, stages + (turn ^ 1) * stage_packs);
+    __pipeline_wait_prior(1);
 
-    const uint4* stage = stage_at(turn);
-    const auto terms_at = [&](int column) {
-      return Terms<T, N, kCentered>(args, statistics, column, {stage[column]},
-                                    {stage[packs + column]});
+    const uint4* stage = stages + turn * stage_packs;
+    const auto terms_at = [&](int offset) {
+      return Terms<T, N, kCentered>(args, statistics, {weight[offset]}, {stage[offset]},
+                                    {stage[kWarpPacks + offset]});
     };
     Floats<2> sums = {};
-    for_each_slot(row, [&](int slot, int column) {
-      const auto terms = terms_at(column);
-      terms.add_to_row_sums(sums);
-      terms.add_to_column_sums(grad_weight[slot], grad_bias[slot]);
-    });
+    if (row < args.rows) {
+      for_each_slot([&](int slot, int offset) {
+        const auto terms = terms_at(offset);
+        terms.add_to_row_sums(sums);
+        terms.add_to_column_sums(grad_weight[slot], grad_bias[slot]);
+      });
+    }
     sums = reducer.sum(sums);
-    const float shift = kCentered ? sums[0] / args.width : 0.0f, slope = sums[1] / args.width;
-    for_each_slot(row, [&](int, int column) {
-      const auto grad_sum =
-          load_or_zeros<T, N>(args.grad_sum ? stage : nullptr, 2 * packs + column);
-      terms_at(column)
-          .grad_input(statistics.rstd, shift, slope, grad_sum)
-          .store(args.grad_input, row * packs + column);
+    if (row >= args.rows) continue;
+
+    const float shift = kCentered ? sums[0] * inverse_width : 0.0f, slope = sums[1] * inverse_width;
+    uint4* grad_input = static_cast<uint4*>(args.grad_input) + row * packs + first_column;
+    for_each_slot([&](int, int offset) {
+      Floats<N> grad = terms_at(offset).grad_input(statistics.rstd, shift, slope);
+      if (args.grad_sum) grad += Pack<T>::load(stage, 2 * kWarpPacks + offset).widen();
+      Pack<T>::narrow(grad).store(grad_input, offset);
     });
   }
 
@@ -149,12 +163,11 @@ __global__ void __launch_bounds__(kMaxThreads)
     const int width = args.width;
     float* sets = reinterpret_cast<float*>(ring);
     __syncthreads();
-    for_each_slot(0, [&](int slot, int column) {
-      reinterpret_cast<Floats<N>*>(sets + threadIdx.y * width)[column] = accumulators[slot];
-    });
+    auto* own = reinterpret_cast<Floats<N>*>(sets + threadIdx.y * width) + first_column;
+    for_each_slot([&](int slot, int offset) { own[offset] = accumulators[slot]; });
     __syncthreads();
 #pragma unroll 1
-    for (int i = threadIdx.y * blockDim.x + threadIdx.x; i < width; i += blockDim.x * blockDim.y) {
+    for (int i = thread; i < width; i += threads) {
       float total = 0;
 #pragma unroll 1
       for (int set = 0; set < blockDim.y; ++set) total += sets[set * width + i];
@@ -180,7 +193,8 @@ __global__ void __launch_bounds__(kMaxThreads)
     const int64_t start = row * packs;
     const bool first_row = row == blockIdx.x;
     const auto terms_at = [&](int64_t column) {
-      return Terms<T, N, kCentered>(args, statistics, column, P::load(args.input, start + column),
+      return Terms<T, N, kCentered>(args, statistics, P::load(args.weight, column),
+                                    P::load(args.input, start + column),
                                     P::load(args.grad_output, start + column));
     };
 
@@ -200,10 +214,9 @@ __global__ void __launch_bounds__(kMaxThreads)
     const float shift = kCentered ? sums[0] / args.width : 0.0f, slope = sums[1] / args.width;
 #pragma unroll 1
     for (int64_t column = threadIdx.x; column < packs; column += blockDim.x) {
-      const auto grad_sum = load_or_zeros<T, N>(args.grad_sum, start + column);
-      terms_at(column)
-          .grad_input(statistics.rstd, shift, slope, grad_sum)
-          .store(args.grad_input, start + column);
+      Floats<N> grad = terms_at(column).grad_input(statistics.rstd, shift, slope);
+      if (args.grad_sum) grad += P::load(args.grad_sum, start + column).widen();
+      P::narrow(grad).store(args.grad_input, start + column);
     }
   }
 }
@@ -241,17 +254,18 @@ cudaError_t choose_and_launch(const NormBackward& args, Queue& queue) {
   FUSEDOPS_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, &shared_limit));
   shared_limit -= kStaticSharedBytes;
   const int64_t packs = args.width / N;
-  const int64_t row_bytes = kStages * (args.grad_sum ? 3 : 2) * args.width * sizeof(T);
   const int threads = threads_for(packs, kPacksPerThread, kMaxThreads);
-  if (packs > threads * kPacksPerThread || row_bytes > shared_limit) {
+  const int weight_bytes = threads * kPacksPerThread * sizeof(uint4);
+  const int row_bytes = kStages * (args.grad_sum ? 3 : 2) * weight_bytes;
+  const int rows = std::min(kMaxThreads / threads, (shared_limit - weight_bytes) / row_bytes);
+  if (packs > threads * kPacksPerThread || rows < 1) {
     return launch(norm_backward_streaming<T, N, kCentered>, threads, 0, args, queue);
   }
 
   const Kernel kernel = norm_backward_resident<T, kCentered>;
   FUSEDOPS_TRY(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
-  const int rows = std::min<int>(kMaxThreads / threads, shared_limit / row_bytes);
-  return launch(kernel, dim3(threads, rows), rows * row_bytes, args, queue);
+  return launch(kernel, dim3(threads, rows), rows * row_bytes + weight_bytes, args, queue);
 }
 
 }  // namespace

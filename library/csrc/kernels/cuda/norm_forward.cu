@@ -13,9 +13,7 @@ constexpr int kWarpRowsPerBlock = 4;  // rows that need only a warp share a bloc
 template <typename T, int N>
 __device__ Pack<T, N> add(Pack<T, N> a, Pack<T, N> b) {
   Floats<N> sum = a.widen();
-  const Floats<N> addend = b.widen();
-#pragma unroll
-  for (int i = 0; i < N; ++i) sum[i] += addend[i];
+  sum += b.widen();
   return Pack<T, N>::narrow(sum);
 }
 

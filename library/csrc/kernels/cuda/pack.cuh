@@ -20,6 +20,10 @@ struct alignas(N < 4 ? 4 * N : 16) Floats {
   float values[N];
   __device__ float& operator[](int i) { return values[i]; }
   __device__ float operator[](int i) const { return values[i]; }
+  __device__ void operator+=(const Floats& other) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] += other[i];
+  }
 };
 
 // Stays in its storage format until it is used, which halves the registers of 16-bit data.
