@@ -41,6 +41,15 @@ def test_the_example_names_its_boundary_with_the_packages_of_local(tmp_path, eng
     assert cell_records(tmp_path / "docker")[1]["packages"] == local["packages"]
 
 
+def test_last_failed_keeps_the_base_image(tmp_path, engine):
+    write_files(tmp_path, {"matrix.toml": CONFIG, "tests/test_a.py": "def test_a(): assert False"})
+    assert torchmatrix("run", "--base-image", BASE, cwd=tmp_path).returncode == 1
+    assert torchmatrix("run", "--last-failed", cwd=tmp_path).returncode == 1
+    rerun = read_json(tmp_path / "reports/latest/run.json")
+    assert rerun["base_image"] == BASE
+    assert rerun["selected_tests"]
+
+
 def test_a_container_is_as_promised_and_a_source_edit_builds_no_image(tmp_path, engine):
     checks = f"""
         import os, pathlib, shutil, pytest
