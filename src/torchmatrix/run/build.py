@@ -28,7 +28,6 @@ from torchmatrix.system.resources import Resources
 
 _MISSING_TOOL = 78  # as in torchmatrix_cell/build.py
 _ARCHS_WITHOUT_GPU = ("8.0+PTX",)
-_SCRIPTS = ("build", "ccache", "compiler", "early_probe", "imports", "probe", "toolchain")
 _LONG_AGO = 631152000  # 1990; a wheel holds no date before 1980
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
@@ -64,7 +63,7 @@ def build_library(
     files = project.library_files(job.config)
     sources = project.file_digests(source, files)
     settings = {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(_archs(library))} | library.env
-    scripts = [INCELL / "torchmatrix_cell" / f"{name}.py" for name in _SCRIPTS]
+    scripts = sorted(INCELL.glob("torchmatrix_cell/*.py"))
     inputs = sources | {f"${name}": value for name, value in settings.items()}
     inputs |= project.file_digests(source, project.watched_files(job.config))
     inputs |= {
