@@ -157,10 +157,8 @@ cudaError_t launch(const ActivationBackward& args, Queue& queue) {
   constexpr int kMinRowsPerLane = 16;
   const auto kernel = activation_backward<T, N, Function, kGated>;
   const Tiling tiling(args.width / N);
-  int resident, multiprocessors;
-  FUSEDOPS_TRY(resident_blocks(kernel, tiling.block, 0, &resident));
-  FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
-  const int blocks = std::min(resident, kBackwardBlocksPerMultiprocessor * multiprocessors);
+  int blocks;
+  FUSEDOPS_TRY(resident_blocks(kernel, tiling.block, 0, &blocks, kBackwardBlocksPerMultiprocessor));
   const int bands = std::clamp<int64_t>(blocks / tiling.blocks_per_band, 1,
                                         ceil_div(args.rows, tiling.block.y * kMinRowsPerLane));
   const int lanes = bands * tiling.block.y;

@@ -38,14 +38,15 @@ inline cudaError_t device_attribute(cudaDeviceAttr attribute, int* value) {
   return cudaDeviceGetAttribute(value, attribute, device);
 }
 
-// How many blocks of `kernel` the whole GPU runs at once.
+// How many blocks of `kernel` the whole GPU runs at once, with at most `limit` on a multiprocessor.
 template <typename Kernel>
-cudaError_t resident_blocks(Kernel kernel, dim3 block, size_t shared_bytes, int* count) {
+cudaError_t resident_blocks(Kernel kernel, dim3 block, size_t shared_bytes, int* count,
+                            int limit = INT_MAX) {
   int multiprocessors, each;
   FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
   FUSEDOPS_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, block.x * block.y,
                                                              shared_bytes));
-  *count = multiprocessors * each;
+  *count = multiprocessors * std::min(each, limit);
   return cudaSuccess;
 }
 

@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(kMaxThreads)
 
   int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   RowStatistics upcoming = statistics_of(row);
-  // From the L1 cache, the weight would queue behind the rows that are on their way.
+  // The weight stays in shared memory; reading it through the L1 cache costs an H200 up to 5%.
   if (threadIdx.y == 0) copy(weight, args.weight, 0);
   prefetch(row, stages);
   __pipeline_wait_prior(0);
