@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from torch import Tensor
-from torch.autograd import forward_ad
 
 
 def check_operands(op: str, x: Tensor, bias: Tensor | None = None, **required: Tensor) -> None:
@@ -14,6 +13,3 @@ def check_operands(op: str, x: Tensor, bias: Tensor | None = None, **required: T
         # One meta operand would send the call to the shape rule, which computes nothing.
         if tensor.device != x.device:
             raise ValueError(f"fusedops.{op}: {name} is on {tensor.device}, but x is on {x.device}")
-        # A custom op drops tangents, which forward mode then reads as zeros.
-        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
-            raise NotImplementedError(f"fusedops.{op} has no forward-mode derivative")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 import torch
+from torch.autograd import forward_ad
 
 from fusedops._extension import ops
 
@@ -27,6 +28,14 @@ def register(name: str, *, fake: Rule, backward: Rule, save: Rule | None = None)
 def refuse_second_derivative(ctx: Any, *grads: torch.Tensor) -> None:
     """The derivative of a backward op. Without one, autograd would take it to be zero."""
     raise NotImplementedError("fusedops has first derivatives only")
+
+
+def refuse_forward_mode(*tensors: torch.Tensor | None) -> None:
+    """A custom op drops its operands' tangents, which forward mode would take to be zero."""
+    if forward_ad._current_level >= 0 and any(
+        t is not None and forward_ad.unpack_dual(t).tangent is not None for t in tensors
+    ):
+        raise NotImplementedError("fusedops' kernels have no forward-mode derivative")
 
 
 def _autograd_kernel(name: str, backward: Rule, save: Rule | None) -> Rule:

@@ -9,7 +9,7 @@ from torch import Tensor
 from fusedops._autocast import autocast_dtype, cast
 from fusedops._extension import ops
 from fusedops._operands import check_operands
-from fusedops._registration import refuse_second_derivative, register
+from fusedops._registration import refuse_forward_mode, refuse_second_derivative, register
 
 GATED_ACTIVATIONS = ("geglu", "reglu", "swiglu")
 ACTIVATIONS = ("gelu", "relu", "srelu", *GATED_ACTIVATIONS)
@@ -21,6 +21,7 @@ def bias_activation(x: Tensor, bias: Tensor | None = None, activation: str = "ge
     A gated activation splits the last dimension in two, and returns ``f(first half) * second``.
     """
     check_operands("bias_activation", x, bias)
+    refuse_forward_mode(x, bias)
     if autocast_dtype(x) is not None:
         (bias,) = cast(x.dtype, bias)
     return ops.bias_activation.default(x, bias, activation)

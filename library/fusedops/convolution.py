@@ -11,7 +11,7 @@ from torch import Tensor
 from fusedops._autocast import autocast_dtype, cast
 from fusedops._extension import ops
 from fusedops._operands import check_operands
-from fusedops._registration import refuse_second_derivative, register
+from fusedops._registration import refuse_forward_mode, refuse_second_derivative, register
 
 
 def conv2d_bias_relu(
@@ -30,6 +30,7 @@ def conv2d_bias_relu(
     check_operands("conv2d_bias_relu", x, bias, weight=weight)
     if x.dim() == 3:
         return conv2d_bias_relu(x[None], weight, bias, stride, padding, dilation, groups)[0]
+    refuse_forward_mode(x, weight, bias)
     dtype = autocast_dtype(x)
     if dtype is not None:
         x, weight, bias = cast(dtype, x, weight, bias)
@@ -39,7 +40,10 @@ def conv2d_bias_relu(
 
 
 def _layout_of(x: Tensor) -> torch.memory_format:
-    """By strides, which also tell for a crop and for an image of one channel."""
+    """By strides, which also tell for a crop and for an image of one channel.
+
+    It returns no bool, because under torch.compile that would be symbolic.
+    """
     if x.dim() == 4 and x.stride(1) == 1 and x.stride(2) > 1:
         return torch.channels_last
     return torch.contiguous_format

@@ -10,7 +10,7 @@ from torch import Tensor
 from fusedops._autocast import autocast_dtype, cast
 from fusedops._extension import ops
 from fusedops._operands import check_operands
-from fusedops._registration import refuse_second_derivative, register
+from fusedops._registration import refuse_forward_mode, refuse_second_derivative, register
 
 LAYER_NORM_EPS = 1e-5
 RMS_NORM_EPS = 1e-6
@@ -76,6 +76,7 @@ def _norm(
     centered: bool,
     zero_centered_gamma: bool,
 ) -> tuple[Tensor, Tensor]:
+    refuse_forward_mode(x, residual, weight, bias)
     if autocast_dtype(x) is not None:
         x, residual, weight, bias = cast(torch.float32, x, residual, weight, bias)
     output, total, _, _ = ops.norm.default(

@@ -52,6 +52,12 @@ def test_forward_mode_is_refused(op):
         torch.func.jvp(lambda x: case.call(fusedops, {**case.inputs, "x": x}), (x,), (x,))
 
 
+def test_linear_keeps_the_forward_mode_of_aten():
+    x, weight, _ = cases.example("linear").inputs.values()
+    output, tangent = torch.func.jvp(lambda x: fusedops.linear(x, weight), (x,), (x,))
+    assert torch.equal(tangent, output)
+
+
 @pytest.mark.parametrize("low", [torch.float16, torch.bfloat16], ids=["fp16", "bf16"])
 @pytest.mark.parametrize("op", [*NORM_OPS, "geglu", "linear", "conv2d_bias_relu"])
 def test_autocast_equals_casting_by_hand(device, op, low):
