@@ -9,6 +9,7 @@ them, and asks the verdict's own rule. A slowdown is planted by scaling one side
 """
 
 import argparse
+import os
 import random
 import subprocess
 import tempfile
@@ -27,14 +28,12 @@ import pytest, torch
 import torch.nn.functional as F
 
 torch.manual_seed(0)
-x, image, kernel = (
-    torch.randn(shape, device="{device}") for shape in [(256, 512), (4, 16, 32, 32), (16, 16, 3, 3)]
-)
+x, image, kernel = (torch.randn(shape, device="{device}") for shape in {shapes})
 row = x[0]
 OPERATIONS = {{
     "tiny": lambda: row + row,
     "gelu": lambda: F.gelu(x),
-    "layer_norm": lambda: F.layer_norm(x, (512,)),
+    "layer_norm": lambda: F.layer_norm(x, row.shape),
     "softmax": lambda: x.softmax(1),
     "matmul": lambda: x @ x.T,
     "convolution": lambda: F.conv2d(image, kernel),
@@ -44,15 +43,20 @@ OPERATIONS = {{
 def test_speed(record_speed, name):
     record_speed(name, OPERATIONS[name])
 """
+SHAPES = {
+    "cpu": [(256, 512), (4, 16, 32, 32), (16, 16, 3, 3)],
+    "cuda": [(2048, 4096), (16, 64, 56, 56), (64, 64, 3, 3)],
+}
 SLOWDOWNS = (0, 5, 10, 30, 100)
 
 
 def collect(pool, python, device, processes):
     pool.mkdir(parents=True, exist_ok=True)
-    variables = {"PYTHONPATH": str(INCELL), "OMP_NUM_THREADS": "1"}
+    variables = {**os.environ, "PYTHONPATH": str(INCELL), "OMP_NUM_THREADS": "1"}
+    variables |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
     with tempfile.TemporaryDirectory() as folder:
         variables["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"
-        Path(folder, "test_speed.py").write_text(SUITE.format(device=device))
+        Path(folder, "test_speed.py").write_text(SUITE.format(device=device, shapes=SHAPES[device]))
         for number in range(processes):
             report = pool.resolve() / f"{number:04}.xml"
             argv = [python, "-m", "pytest", "-p", "torchmatrix_drift", f"--junitxml={report}"]
@@ -113,7 +117,7 @@ def main():
     parser.add_argument("step", choices=["collect", "judge"])
     parser.add_argument("pool", type=Path, help="a folder for the JUnit file of each process")
     parser.add_argument("--python", help="an interpreter with torch and pytest")
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", choices=SHAPES, default="cpu")
     parser.add_argument("--processes", type=int, default=80)
     parser.add_argument("--comparisons", type=int, default=6_000, help="for each slowdown")
     args = parser.parse_args()
