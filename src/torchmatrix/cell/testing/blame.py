@@ -34,6 +34,7 @@ class Blame:
         self._limits = limits
         self._stage = stage
         self.crashed_imports: list[str] = []
+        self.crashed_tests: list[Case] = []
         self.was_cut_short = False
         """Whether a process ended for a reason that a new one will get past."""
 
@@ -74,6 +75,7 @@ class Blame:
                     continue
             else:
                 case.marks.append(self._mark(remains, "", self._limits.timeout))
+                self.crashed_tests.append(case)
             self._add(key, case, ran_again=process.requeued)
 
     def _add(self, key: str, case: Case, *, ran_again: bool) -> None:

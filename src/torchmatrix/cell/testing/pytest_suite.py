@@ -11,6 +11,7 @@ from torchmatrix.cell.testing.journal import Journal
 from torchmatrix.cell.testing.parting import mended_by_reuniting
 from torchmatrix.cell.testing.pytest_process import PytestProcess, PytestRequest
 from torchmatrix.cell.testing.replay import replay
+from torchmatrix.cell.testing.sanitizer import Sanitizer
 from torchmatrix.model.errors import UnavailableError
 from torchmatrix.model.orders import TestOrder
 from torchmatrix.model.results import ORDER_DEPENDENT, Fault
@@ -28,8 +29,15 @@ _OK, _TESTS_FAILED = 0, 1
 
 class PytestSuite:
     def __init__(
-        self, process: PytestProcess, order: TestOrder, stage: ActiveStage, *, missed_gpu: bool
+        self,
+        process: PytestProcess,
+        order: TestOrder,
+        stage: ActiveStage,
+        sanitizer: Sanitizer | None,
+        *,
+        missed_gpu: bool,
     ) -> None:
+        self._sanitizer = sanitizer
         self._missed_gpu = missed_gpu
         self._process = process
         self._retries = order.retries
@@ -117,6 +125,9 @@ class PytestSuite:
             raise UnavailableError(f"The machine could not finish the tests: {trouble}")
         blame = Blame(cases, journal, finished, self._process, self._stage)
         blame.assign()
+        if self._sanitizer:
+            for case in blame.crashed_tests:
+                self._sanitizer.explain_crash(case)
         return journal, finished, blame
 
     def _reunite(self) -> None:

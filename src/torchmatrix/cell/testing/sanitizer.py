@@ -29,8 +29,11 @@ _OPTIONS = (
     "--show-backtrace=device",
     "--require-cuda-init=no",  # A process that only collects or skips has done no wrong.
 )
-# torch expects some calls to fail. Without padding, an overrun may land in the next tensor.
-_MEMCHECK_OPTIONS = ("--report-api-errors=no", "--padding=256")
+_MEMCHECK_OPTIONS = (
+    "--report-api-errors=no",  # torch expects some calls to fail.
+    "--padding=256",  # Or an overrun may land in the next tensor.
+    "--destroy-on-device-error=kernel",  # Without its context, torch aborts the process.
+)
 _LOOK_UP = 'PATH="$CUDA_HOME/bin:$PATH:/usr/local/cuda/bin" command -v compute-sanitizer'
 _SUMMARY = r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()[\d,]+ error"
 _SUMMARY_OF_ERRORS = r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()[1-9][\d,]* error.*"
@@ -65,19 +68,27 @@ class Sanitizer:
 
         return replace(environment, launch=launch)
 
+    def explain_crash(self, case: Case) -> None:
+        """Blame the test in which the last process died for what was reported before that."""
+        log = self._logs[-1]
+        if log not in self._written_logs():
+            return
+        if error := _search(_ERROR, log, _blamed_until(log)):
+            crash = case.marks.pop()
+            case.marks.append(_as_mark(error, f"\n{crash.message}\n{crash.text}"))
+            _bookmark(log).write_text(str(log.stat().st_size))
+
     def unblamed_errors(self) -> list[Case]:
         """Its exit status is no guide: that is 0 even where it never started the program."""
         marks = []
         for log in self._written_logs():
-            bookmark = log.with_suffix(".blamed")
-            blamed_until = int(bookmark.read_text() or 0) if bookmark.exists() else 0
+            blamed_until = _blamed_until(log)
             # A summary counts the errors that tests were blamed for too, and may never be written.
             error = _search(_ERROR, log, blamed_until)
             if not (error or blamed_until):
                 error = _search(_SUMMARY_OF_ERRORS, log)
             if error:
-                lines = [line.lstrip("= ") for line in error.splitlines()[:5]]
-                marks.append(Mark("error", "compute-sanitizer: " + "\n".join(lines), error))
+                marks.append(_as_mark(error))
         return [Case("", CASE, is_module=True, marks=marks)] if marks else []
 
     def insist_on_a_check(self, *, may_be_idle: bool) -> None:
@@ -93,6 +104,22 @@ class Sanitizer:
 
     def _written_logs(self) -> list[Path]:
         return [log for log in self._logs if log.exists() and log.stat().st_size]
+
+
+def _bookmark(log: Path) -> Path:
+    return log.with_suffix(".blamed")
+
+
+def _blamed_until(log: Path) -> int:
+    bookmark = _bookmark(log)
+    return int(bookmark.read_text() or 0) if bookmark.exists() else 0
+
+
+def _as_mark(error: str, aftermath: str = "") -> Mark:
+    """The second line names the kernel. In the headline, it tells one cause from another."""
+    lines = [line.lstrip("= ") for line in error.splitlines()]
+    headline = f"compute-sanitizer: {' '.join(lines[:2])}."
+    return Mark("error", headline, "\n".join([headline, *lines[2:], aftermath]).strip())
 
 
 def _search(pattern: str, log: Path, start: int = 0) -> str:

@@ -13,7 +13,7 @@ from torchmatrix.cell.testing.junit import write_junit
 from torchmatrix.cell.testing.layout import with_layout
 from torchmatrix.cell.testing.pytest_process import PytestProcess
 from torchmatrix.cell.testing.pytest_suite import PytestSuite
-from torchmatrix.cell.testing.sanitizer import sanitizer_for
+from torchmatrix.cell.testing.sanitizer import Sanitizer, sanitizer_for
 from torchmatrix.model.axes import GPU, Axes, is_cpu_cell
 from torchmatrix.model.orders import SuiteOrder
 from torchmatrix.model.results import RunResults
@@ -51,7 +51,7 @@ class Testing:
         try:
             for suite in self._job.tests.suites:
                 try:
-                    self._run_suite(suite)
+                    self._run_suite(suite, sanitizer)
                 except CellError as error:
                     errors.append((error.status, f"{suite.prefix} {error}".strip()))
         finally:
@@ -69,7 +69,7 @@ class Testing:
         restarts = f", {self._restarts} restarts" if self._restarts else ""
         return f"{len(self._cases)} tests, {failed} failed{restarts}"
 
-    def _run_suite(self, suite: SuiteOrder) -> None:
+    def _run_suite(self, suite: SuiteOrder, sanitizer: Sanitizer | None) -> None:
         order = self._job.tests
         only = [
             test.removeprefix(suite.prefix) for test in order.only if self._owner(test) == suite
@@ -82,7 +82,7 @@ class Testing:
         else:
             process = PytestProcess(order, suite, self._ready, self._axes, self._stage)
             missed_gpu = GPU.name not in self._axes and not is_cpu_cell(self._axes)
-            runner = PytestSuite(process, order, self._stage, missed_gpu=missed_gpu)
+            runner = PytestSuite(process, order, self._stage, sanitizer, missed_gpu=missed_gpu)
         try:
             runner.run(only)
             if not order.may_be_absent and (absent := _absent(only, runner.cases)):

@@ -1,8 +1,11 @@
 """Sanitizer variants. The real tool needs a GPU, so a stand-in writes the log as that does."""
 
 import json
+import shutil
 
+import execnet
 import pytest
+import xdist
 
 from torchmatrix.config import load_config
 from torchmatrix.execute.jobs import make_job
@@ -59,9 +62,9 @@ def checked(host, tmp_path):
     program.chmod(0o755)
     host.has(driver="570.86", capability=[9, 0], archs=["sm_90"])
 
-    def run(*arguments, **variables):
+    def run(*arguments, suite=SUITE, **variables):
         settings = "".join(f"env.{name} = {json.dumps(text)}\n" for name, text in variables.items())
-        host.write({"matrix.toml": CONFIG + settings, "tests/test_a.py": SUITE})
+        host.write({"matrix.toml": CONFIG + settings, "tests/test_a.py": suite})
         return host.run(*arguments)
 
     return run
@@ -77,6 +80,46 @@ def test_an_error_fails_the_test_that_caused_it_and_no_other(checked):
     ]
     assert "at scale(float *, int)+0x70 in kernel.cu:12" in found["message"]
     assert done.ran.count("_overrun") == 1
+
+
+@pytest.mark.parametrize(
+    "arguments", [(), ("--", "-p", "xdist.plugin", "-n", "2")], ids=["plain", "xdist"]
+)
+def test_an_error_that_ends_the_process_is_still_blamed_on_its_test(checked, host, arguments):
+    for package in (xdist, execnet):
+        (host.site / package.__name__).symlink_to(package.__path__[0])
+    suite = f"""{SUITE}
+    def test_wild(): report({OVERRUN.replace("scale", "wild")!r}); os.abort()
+    def test_other_crash(): os.abort()
+    def test_last(): pass
+    """
+    done = checked(*arguments, suite=suite)
+    messages = {
+        test.partition("::")[2]: found["message"]
+        for found in done.verdict["findings"]
+        for test in found["tests"]
+    }
+    assert len(messages) == done.verdict["cells"][0]["counts"]["passed"] == 4
+    assert "at wild(float *, int)+0x70 in kernel.cu:12" in messages["test_wild"]
+    assert "Aborted" in messages["test_other_crash"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ("(0,0,0) in block (4,", "(96,0,0) in block (71,", 0),
+        ("+0x70 in kernel.cu:12", "+0x1c0 in kernel.cu:31", 0),
+        ("scale", "shift", 1),
+        ("write", "read", 1),
+    ],
+)
+def test_a_baseline_excuses_only_the_same_error_in_the_same_kernel(
+    checked, tmp_path, old, new, status
+):
+    checked()
+    shutil.copytree(tmp_path / "run", tmp_path / "baseline")
+    done = checked(f"--baseline={tmp_path}/baseline", suite=SUITE.replace(old, new))
+    assert done.status == status
 
 
 def test_a_clean_suite_passes_and_an_error_after_the_last_test_does_not(checked):

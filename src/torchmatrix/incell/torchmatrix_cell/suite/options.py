@@ -30,7 +30,7 @@ def adjust_options(config: pytest.Config, job: Instructions) -> None:
     if job.is_retry or job.is_timing:
         _prepare_retry(config)
     if "TORCHMATRIX_SANITIZER_LOG" in os.environ:  # It does not say which worker is at fault.
-        _keep_one_worker(config)
+        config.option.dist, config.option.tx = "no", []
 
 
 def _choose_paths(config: pytest.Config, configured: list[str]) -> None:
@@ -47,12 +47,8 @@ def _choose_paths(config: pytest.Config, configured: list[str]) -> None:
 def _prepare_retry(config: pytest.Config) -> None:
     config.option.maxfail = 0
     # One worker of xdist keeps the order, and starts sooner than many.
-    _keep_one_worker(config)
+    if getattr(config.option, "numprocesses", None):
+        config.option.tx = config.option.tx[:1]
     # The coverage reports of the whole suite must not give way to those of one test.
     if coverage := config.pluginmanager.getplugin("_cov"):
         coverage.options.cov_report.clear()
-
-
-def _keep_one_worker(config: pytest.Config) -> None:
-    if getattr(config.option, "numprocesses", None):
-        config.option.tx = config.option.tx[:1]

@@ -15,7 +15,6 @@ _MOST_BYTES = 20_000
 # A report is a headline with indented lines below it. Summaries and banners have none.
 # The one about a process that was killed says nothing of any kernel.
 _ERROR = re.compile(r"(?m)^=+ (?!(?i:warning)|Error: process didn't)\S.*\n(?:=+ {2,}\S.*\n)+")
-_LINES_IN_MESSAGE = 5
 
 
 class SanitizerLog:
@@ -37,9 +36,11 @@ class SanitizerLog:
         report = outcome.get_result()
         if report.failed:
             report.sections.append(("The test's own failure", report.longreprtext))
-        report.sections.append(("compute-sanitizer", text))
-        lines = [line.lstrip("= ") for line in error[0].splitlines()[:_LINES_IN_MESSAGE]]
-        report.outcome, report.longrepr = "failed", "compute-sanitizer: " + "\n".join(lines)
+        report.sections.append(("Captured compute-sanitizer log", text))
+        # The second line names the kernel. In the headline, it tells one cause from another.
+        what, where, *details = [line.lstrip("= ") for line in error[0].splitlines()]
+        headline = f"compute-sanitizer: {what} {where}."
+        report.outcome, report.longrepr = "failed", "\n".join([headline, *details])
         vars(report).pop("wasxfail", None)
         self._bookmark.write_text(str(self._log.stat().st_size))
 
