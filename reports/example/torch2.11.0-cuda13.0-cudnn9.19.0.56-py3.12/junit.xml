@@ -1,11 +1,41 @@
 <?xml version='1.0' encoding='utf-8'?>
 <testsuites>
-  <testsuite name="torch2.11.0-cuda13.0-cudnn9.19.0.56-py3.12" tests="6" failures="0" errors="0" skipped="0" time="4.158">
-    <testcase classname="test_textbook_tolerance" name="test_layer_norm" time="1.150" />
-    <testcase classname="test_textbook_tolerance" name="test_layer_norm_linear" time="0.652" />
-    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[gelu]" time="0.600" />
-    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[relu]" time="0.537" />
-    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[srelu]" time="0.577" />
-    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[reglu]" time="0.643" />
+  <testsuite name="torch2.11.0-cuda13.0-cudnn9.19.0.56-py3.12" tests="6" failures="0" errors="0" skipped="0" time="4.511">
+    <testcase classname="test_textbook_tolerance" name="test_layer_norm" time="0.897">
+      <properties>
+        <property name="torchmatrix.error.grad_x" value="error=1.97201e-07 bound=0.0001 worst=element 26728" />
+        <property name="torchmatrix.error.output" value="error=1.47607e-07 bound=0.0001 worst=element 26844" />
+      </properties>
+    </testcase>
+    <testcase classname="test_textbook_tolerance" name="test_layer_norm_linear" time="0.696">
+      <properties>
+        <property name="torchmatrix.error.grad_x" value="error=8.29908e-07 bound=0.0001 worst=element 47591" />
+        <property name="torchmatrix.error.output" value="error=1.42824e-06 bound=0.0001 worst=element 146701" />
+      </properties>
+    </testcase>
+    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[gelu]" time="0.618">
+      <properties>
+        <property name="torchmatrix.error.grad_x" value="error=2.76945e-07 bound=0.0001 worst=element 918" />
+        <property name="torchmatrix.error.output" value="error=4.58611e-07 bound=0.0001 worst=element 4534" />
+      </properties>
+    </testcase>
+    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[relu]" time="0.684">
+      <properties>
+        <property name="torchmatrix.error.grad_x" value="error=2.43562e-07 bound=0.0001 worst=element 9628" />
+        <property name="torchmatrix.error.output" value="error=4.1515e-07 bound=0.0001 worst=element 3894" />
+      </properties>
+    </testcase>
+    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[srelu]" time="0.799">
+      <properties>
+        <property name="torchmatrix.error.grad_x" value="error=3.68306e-07 bound=0.0001 worst=element 39674" />
+        <property name="torchmatrix.error.output" value="error=4.13481e-07 bound=0.0001 worst=element 21170" />
+      </properties>
+    </testcase>
+    <testcase classname="test_textbook_tolerance" name="test_layer_norm_mlp[reglu]" time="0.816">
+      <properties>
+        <property name="torchmatrix.error.grad_x" value="error=3.30716e-07 bound=0.0001 worst=element 17551" />
+        <property name="torchmatrix.error.output" value="error=2.62449e-07 bound=0.0001 worst=element 44654" />
+      </properties>
+    </testcase>
   </testsuite>
 </testsuites>

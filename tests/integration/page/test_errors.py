@@ -1,5 +1,7 @@
 """The rankings and the plots of numeric errors."""
 
+import shutil
+
 from integration.page.pages import choice, is_uncovered
 from playwright.sync_api import expect
 from support.projects import REPOSITORY
@@ -61,7 +63,19 @@ def test_every_plot_can_be_reached(show):
     assert is_uncovered(page.locator("figcaption").last)
 
 
-def test_the_errors_that_assert_close_states_are_ranked_too(show):
+def test_the_example_run_shows_its_recorded_errors(show):
     page = show(load_results(REPOSITORY / "reports/example"))
+    expect(page.locator("#ranking li").first).to_contain_text("255× its bound0.0255 against 0.0001")
+    expect(page.locator("#ranking li")).to_have_count(10)
+    page.locator("#ranking button").first.click()
+    plot = page.locator(".plot").first
+    assert (plot.locator(".within").count(), plot.locator(".beyond").count()) == (2, 1)
+
+
+def test_the_errors_that_assert_close_states_are_ranked_too(show, tmp_path):
+    run = shutil.copytree(REPOSITORY / "reports/example", tmp_path / "run")
+    for junit in run.glob("*/junit.xml"):
+        junit.write_text(junit.read_text().replace("torchmatrix.error.", "unrelated."))
+    page = show(load_results(run))
     expect(page.locator("#ranking li").first).to_contain_text("277× its bound0.0277 against 0.0001")
     expect(page.locator("#ranking li")).to_have_count(5)
