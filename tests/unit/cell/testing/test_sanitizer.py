@@ -82,6 +82,12 @@ def test_an_error_fails_the_test_that_caused_it_and_no_other(checked):
     assert done.ran.count("_overrun") == 1
 
 
+def test_the_error_is_the_cause_though_the_test_fails_too(checked):
+    suite = f"{SUITE}\n    def test_wrong(): report({OVERRUN!r}); assert 1 == 2"
+    (found,) = checked("--", "-k", "wrong", suite=suite).verdict["findings"]
+    assert found["message"].startswith("compute-sanitizer: Invalid __global__ write")
+
+
 @pytest.mark.parametrize(
     "arguments", [(), ("--", "-p", "xdist.plugin", "-n", "2")], ids=["plain", "xdist"]
 )

@@ -34,8 +34,8 @@ class SanitizerLog:
         if not (error := _ERROR.search(text)):
             return
         report = outcome.get_result()
-        if report.failed:
-            report.sections.append(("The test's own failure", report.longreprtext))
+        if report.failed:  # A kernel that was stopped leaves wrong results, which are no cause.
+            report.sections.append(("Captured failure of the test itself", report.longreprtext))
         report.sections.append(("Captured compute-sanitizer log", text))
         # The second line names the kernel. In the headline, it tells one cause from another.
         what, where, *details = [line.lstrip("= ") for line in error[0].splitlines()]
