@@ -10,16 +10,12 @@ import argparse
 import importlib
 import math
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
-import fusedops
 import torch
 from gpu_timing import queued_seconds
-from norm_peers import NORMS, Function, versions
+from peers import ACTIVATIONS, HAS_LIGER, NORMS, OPS, Function, versions
 from torch import Tensor
-from torch.nn import functional
 
 DTYPE = torch.bfloat16
 NORM_WIDTHS = (768, 4096, 8192, 16384)
@@ -42,52 +38,16 @@ NORM_TARGET = Target(Speed(95, 90), peer_margin=0.03)
 ACTIVATION_TARGET = Target(Speed(90, 90), peer_margin=math.inf)
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     op: str
     width: int  # of the input
-    parameters: int
-    fused: Function
-    eager: Function
-    liger: Function | None
     target: Target
 
 
-def norm_rows() -> Iterator[Row]:
-    for op, norm in NORMS.items():
-        for width in NORM_WIDTHS:
-            yield Row(op, width, norm.parameters, norm.fused, norm.eager, norm.liger, NORM_TARGET)
-
-
-def activation_rows() -> Iterator[Row]:
-    """Liger's activations take no bias, so it has no entry here."""
-    formulas: dict[str, Function] = {
-        "gelu": functional.gelu,
-        "relu": functional.relu,
-        "srelu": lambda x: functional.relu(x).square(),
-        "geglu": gated(functional.gelu),
-        "reglu": gated(functional.relu),
-        "swiglu": gated(functional.silu),
-    }
-    for name, formula in formulas.items():
-        for width in ACTIVATION_WIDTHS:
-            yield Row(
-                name,
-                width,
-                parameters=1,
-                fused=lambda x, bias, name=name: fusedops.bias_activation(x, bias, name),
-                eager=lambda x, bias, formula=formula: formula(x + bias),
-                liger=None,
-                target=ACTIVATION_TARGET,
-            )
-
-
-def gated(gate: Function) -> Function:
-    def formula(x: Tensor) -> Tensor:
-        left, right = x.chunk(2, dim=-1)
-        return gate(left) * right
-
-    return formula
+ROWS = [
+    *(Row(op, width, NORM_TARGET) for op in NORMS for width in NORM_WIDTHS),
+    *(Row(op, width, ACTIVATION_TARGET) for op in ACTIVATIONS for width in ACTIVATION_WIDTHS),
+]
 
 
 def random(*shape: int) -> Tensor:
@@ -128,11 +88,12 @@ def shortfalls(target: Target, ours: Speed, peers: list[Speed]) -> list[str]:
 
 def report(row: Row, elements: int, copy_rate: float) -> bool:
     """Print one line of the table, and return whether it meets its targets."""
-    inputs = [random(elements // row.width, row.width)]
-    inputs += [random(row.width) for _ in range(row.parameters)]
-    inputs = [tensor.requires_grad_() for tensor in inputs]
+    op = OPS[row.op]
+    shapes = op.operand_shapes(elements // row.width, row.width)
+    inputs = [random(*shape).requires_grad_() for shape in shapes]
     torch.compiler.reset()
-    functions = row.fused, row.eager, torch.compile(row.eager, dynamic=False), row.liger
+    liger = op.liger if HAS_LIGER else None
+    functions = op.fused, op.eager, torch.compile(op.eager, dynamic=False), liger
     ours, *peers = [measure(f, inputs, copy_rate) for f in functions if f is not None]
 
     cells = [f"{speed.forward:.1f} / {speed.backward:.1f}" for speed in (ours, *peers)]
@@ -147,8 +108,7 @@ def main() -> int:
     parser.add_argument("ops", nargs="*", help="only these ops, such as rms_norm or swiglu")
     parser.add_argument("--log2-elements", type=int, default=30, help="size of each input")
     arguments = parser.parse_args()
-    rows = [*norm_rows(), *activation_rows()]
-    if unknown := set(arguments.ops) - {row.op for row in rows}:
+    if unknown := set(arguments.ops) - {row.op for row in ROWS}:
         parser.error(f"unknown op: {', '.join(sorted(unknown))}")
     if not torch.cuda.is_available():
         parser.error("this benchmark needs a GPU")
@@ -163,7 +123,7 @@ def main() -> int:
         "| Op | Width | fusedops | eager | torch.compile | Liger | Target |\n"
         "|---|---|---|---|---|---|---|"
     )
-    chosen = [row for row in rows if not arguments.ops or row.op in arguments.ops]
+    chosen = [row for row in ROWS if not arguments.ops or row.op in arguments.ops]
     met = [report(row, elements, copy_rate) for row in chosen]
     return 0 if all(met) else 1
 

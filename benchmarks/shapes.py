@@ -1,4 +1,4 @@
-"""Time fusedops' norms beside eager PyTorch, torch.compile and Liger-Kernel, shape by shape.
+"""Time fusedops beside eager PyTorch, torch.compile and Liger-Kernel, shape by shape.
 
 Prints Markdown tables of microseconds, and exits with 1 if the GPU times miss a target.
 docs/fusedops.md describes the method.
@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import torch
 from gpu_timing import Work, replayed_seconds, whole_call_seconds
-from norm_peers import LIGER_MAX_WIDTH, NORMS, Function, versions
+from peers import HAS_LIGER, LIGER_MAX_WIDTH, NORMS, OPS, Function, versions
 
 DTYPES = ("bfloat16", "float16", "float32")
 PEERS = ("eager", "torch.compile", "Liger")
@@ -82,23 +82,24 @@ def start_worker(autotuning: Lock) -> None:
 
 @functools.cache
 def contenders(case: Case) -> dict[str, Function]:
-    norm = NORMS[case.op]
-    functions = {"fusedops": norm.fused}
+    op = OPS[case.op]
+    functions = {"fusedops": op.fused}
     if "eager" in case.peers:
-        functions["eager"] = norm.eager
+        functions["eager"] = op.eager
     if "torch.compile" in case.peers:
-        functions["torch.compile"] = torch.compile(norm.eager, dynamic=False, fullgraph=True)
-    if "Liger" in case.peers and norm.liger and case.width <= LIGER_MAX_WIDTH:
-        functions["Liger"] = norm.liger
+        functions["torch.compile"] = torch.compile(op.eager, dynamic=False, fullgraph=True)
+    if "Liger" in case.peers and HAS_LIGER and op.liger and case.width <= LIGER_MAX_WIDTH:
+        functions["Liger"] = op.liger
     return functions
 
 
 def workloads(case: Case) -> Iterator[tuple[str, Work, Work]]:
     """Each contender's name, its forward call, and its forward and backward calls."""
     random = functools.partial(torch.randn, device="cuda", dtype=getattr(torch, case.dtype))
-    upstream = random(case.rows, case.width)
-    inputs = [random(case.rows, case.width, requires_grad=True)]
-    inputs += [random(case.width, requires_grad=True) for _ in range(NORMS[case.op].parameters)]
+    op = OPS[case.op]
+    upstream = [random(case.rows, case.width) for _ in range(op.matrices)]  # one for each result
+    shapes = op.operand_shapes(case.rows, case.width * op.halves)
+    inputs = [random(shape, requires_grad=True) for shape in shapes]
 
     def with_backward(function: Function) -> object:
         return torch.autograd.grad(function(*inputs), inputs, upstream)
@@ -194,9 +195,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     every_shape = [shape(text) for texts in SHAPES.values() for text in texts]
     parser.add_argument(
-        "shapes", nargs="*", type=shape, default=every_shape, help="rows and width, as in 8x4096"
+        "shapes", nargs="*", type=shape, default=every_shape, help="of a result, as in 8x4096"
     )
-    parser.add_argument("--ops", nargs="+", choices=NORMS, default=list(NORMS))
+    parser.add_argument("--ops", nargs="+", choices=OPS, default=list(NORMS))
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument(
