@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fusedops._autocast import autocast_dtype, cast
 from fusedops._extension import ops
 from fusedops._operands import check_operands
-from fusedops._registration import refuse_forward_mode, refuse_second_derivative, register
+from fusedops._registration import register_fake
+
+_conv2d_bias_relu = ops.conv2d_bias_relu.default
 
 
 def conv2d_bias_relu(
@@ -30,13 +31,9 @@ def conv2d_bias_relu(
     check_operands("conv2d_bias_relu", x, bias, weight=weight)
     if x.dim() == 3:
         return conv2d_bias_relu(x[None], weight, bias, stride, padding, dilation, groups)[0]
-    refuse_forward_mode(x, weight, bias)
-    dtype = autocast_dtype(x)
-    if dtype is not None:
-        x, weight, bias = cast(dtype, x, weight, bias)
     geometry = as_pair("stride", stride), as_pair("padding", padding), as_pair("dilation", dilation)
     channels_last = _layout_of(x) == torch.channels_last
-    return ops.conv2d_bias_relu.default(x, weight, bias, *geometry, groups, channels_last)
+    return _conv2d_bias_relu(x, weight, bias, *geometry, groups, channels_last)
 
 
 def _layout_of(x: Tensor) -> torch.memory_format:
@@ -80,30 +77,6 @@ def _fake(
     return _empty(x, (x.shape[0], weight.shape[0], *pixels), channels_last)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, _, *ctx.options = inputs
-    ctx.save_for_backward(x, weight, output)
-
-
-def _backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
-    x, weight, output = ctx.saved_tensors
-    for_x, for_weight, for_bias = ctx.needs_input_grad[:3]
-    # The bias gradient's bits depend on the layout that it is summed in, so fix that.
-    layout = torch.channels_last if ctx.options[-1] else torch.contiguous_format
-    grad = torch.ops.aten.threshold_backward(grad_output, output, 0).contiguous(
-        memory_format=layout
-    )
-    grad_x, grad_weight = ops.conv2d_backward.default(
-        grad, x, weight, *ctx.options, for_x, for_weight
-    )
-    return (
-        grad_x if for_x else None,
-        grad_weight if for_weight else None,
-        grad.sum((0, 2, 3), dtype=torch.float32).to(grad.dtype) if for_bias else None,
-        *(None for _ in ctx.options),
-    )
-
-
 def _fake_backward(
     grad_output: Tensor,
     x: Tensor,
@@ -122,5 +95,5 @@ def _fake_backward(
     )
 
 
-register("conv2d_bias_relu", fake=_fake, save=_save, backward=_backward)
-register("conv2d_backward", fake=_fake_backward, backward=refuse_second_derivative)
+register_fake("conv2d_bias_relu", _fake)
+register_fake("conv2d_backward", _fake_backward)

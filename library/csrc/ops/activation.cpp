@@ -1,6 +1,8 @@
+#include "activation.h"
+
 #include <torch/library.h>
 
-#include "operands.h"
+#include "autocast.h"
 
 namespace fusedops {
 namespace {
@@ -27,24 +29,6 @@ at::DimVector output_shape(const Tensor& x, Activation activation) {
     shape.back() /= 2;
   }
   return shape;
-}
-
-Tensor bias_activation(const Tensor& x, const OptionalTensor& bias_, std::string name) {
-  const Activation activation = activation_named(name);
-  const Operands operands(kActivationOp, x);
-  const Tensor bias = operands.take("bias", bias_, {x.size(-1)});
-
-  const Tensor output = operands.allocate(output_shape(x, activation));
-  if (x.numel() > 0) {
-    launch(x.device(), ActivationForward{.dtype = operands.dtype(),
-                                         .rows = x.numel() / x.size(-1),
-                                         .width = output.size(-1),
-                                         .activation = activation,
-                                         .input = pointer(operands.x()),
-                                         .bias = pointer(bias),
-                                         .output = pointer(output)});
-  }
-  return output;
 }
 
 // Returns the gradients of (x, bias).
@@ -74,6 +58,24 @@ std::tuple<Tensor, Tensor> bias_activation_backward(const Tensor& grad_output_, 
 
 }  // namespace
 
+Tensor bias_activation(const Tensor& x, const OptionalTensor& bias_, std::string name) {
+  const Activation activation = activation_named(name);
+  const Operands operands(kActivationOp, x);
+  const Tensor bias = operands.take("bias", bias_, {x.size(-1)});
+
+  const Tensor output = operands.allocate(output_shape(x, activation));
+  if (x.numel() > 0) {
+    launch(x.device(), ActivationForward{.dtype = operands.dtype(),
+                                         .rows = x.numel() / x.size(-1),
+                                         .width = output.size(-1),
+                                         .activation = activation,
+                                         .input = pointer(operands.x()),
+                                         .bias = pointer(bias),
+                                         .output = pointer(output)});
+  }
+  return output;
+}
+
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {
   library.impl_abstract_pystub(kPythonRules);
   library.def("bias_activation(Tensor x, Tensor? bias, str activation) -> Tensor");
@@ -85,6 +87,7 @@ TORCH_LIBRARY_FRAGMENT(fusedops, library) {
     library.impl("bias_activation_backward",
                  torch::dispatch(key, TORCH_FN(bias_activation_backward)));
   }
+  register_autocast<CastTo::kTypeOfX>(library, "bias_activation");
 }
 
 }  // namespace fusedops

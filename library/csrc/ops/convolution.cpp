@@ -1,4 +1,4 @@
-#include "../kernels/cudnn/convolution.h"
+#include "convolution.h"
 
 #include <ATen/Context.h>
 #include <ATen/cudnn/Handle.h>
@@ -7,8 +7,9 @@
 #include <torch/library.h>
 #include <torch/version.h>
 
+#include "../kernels/cudnn/convolution.h"
+#include "autocast.h"
 #include "current_stream.h"
-#include "operands.h"
 
 namespace fusedops {
 namespace {
@@ -75,36 +76,6 @@ cudnn::Convolution describe(const Operands& operands, const Tensor& weight, at::
   return c;
 }
 
-Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight_, const OptionalTensor& bias_,
-                        at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,
-                        int64_t groups, bool channels_last) {
-  const Operands operands(kConvolutionOp, x, layout_of(x, channels_last));
-  const auto c = describe(operands, weight_, stride, padding, dilation, groups, channels_last);
-  const Tensor weight = operands.take("weight", weight_, c.weight);
-  const Tensor bias = operands.take("bias", bias_, {c.output[1]});
-  const Tensor output = operands.allocate(c.output);
-  if (x.size(0) == 0) return output;
-
-  if (x.is_cuda()) {
-    CurrentStream queue(x.device());
-    cudnn::forward(c, pointer(operands.x()), pointer(weight), pointer(output),
-                   at::native::getCudnnHandle(), queue);
-  } else {
-    const c10::impl::ExcludeDispatchKeyGuard keep_dtype(c10::autocast_dispatch_keyset);
-    output.copy_(at::convolution(widened(operands.x()), widened(weight), {}, stride, padding,
-                                 dilation, /*transposed=*/false, /*output_padding=*/{0, 0},
-                                 groups));
-  }
-  launch(x.device(),
-         ChannelBiasRelu{.dtype = c.dtype,
-                         .size = output.numel(),
-                         .channels = c.output[1],
-                         .channel_stride = channels_last ? 1 : c.output[2] * c.output[3],
-                         .bias = pointer(bias),
-                         .data = pointer(output)});
-  return output;
-}
-
 // The gradients of (x, weight) for the convolution alone. ATen's are repeatable on CUDA only under
 // a process-wide flag, so these too go straight to cuDNN.
 std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Tensor& x,
@@ -145,6 +116,36 @@ std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Ten
 
 }  // namespace
 
+Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight_, const OptionalTensor& bias_,
+                        at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,
+                        int64_t groups, bool channels_last) {
+  const Operands operands(kConvolutionOp, x, layout_of(x, channels_last));
+  const auto c = describe(operands, weight_, stride, padding, dilation, groups, channels_last);
+  const Tensor weight = operands.take("weight", weight_, c.weight);
+  const Tensor bias = operands.take("bias", bias_, {c.output[1]});
+  const Tensor output = operands.allocate(c.output);
+  if (x.size(0) == 0) return output;
+
+  if (x.is_cuda()) {
+    CurrentStream queue(x.device());
+    cudnn::forward(c, pointer(operands.x()), pointer(weight), pointer(output),
+                   at::native::getCudnnHandle(), queue);
+  } else {
+    const c10::impl::ExcludeDispatchKeyGuard keep_dtype(c10::autocast_dispatch_keyset);
+    output.copy_(at::convolution(widened(operands.x()), widened(weight), {}, stride, padding,
+                                 dilation, /*transposed=*/false, /*output_padding=*/{0, 0},
+                                 groups));
+  }
+  launch(x.device(),
+         ChannelBiasRelu{.dtype = c.dtype,
+                         .size = output.numel(),
+                         .channels = c.output[1],
+                         .channel_stride = channels_last ? 1 : c.output[2] * c.output[3],
+                         .bias = pointer(bias),
+                         .data = pointer(output)});
+  return output;
+}
+
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {
   library.impl_abstract_pystub(kPythonRules);
   library.def(
@@ -158,6 +159,7 @@ TORCH_LIBRARY_FRAGMENT(fusedops, library) {
     library.impl("conv2d_bias_relu", torch::dispatch(key, TORCH_FN(conv2d_bias_relu)));
     library.impl("conv2d_backward", torch::dispatch(key, TORCH_FN(conv2d_backward)));
   }
+  register_autocast<CastTo::kAutocastType>(library, "conv2d_bias_relu");
 }
 
 }  // namespace fusedops

@@ -1,6 +1,6 @@
-#include <torch/library.h>
+#include "norm.h"
 
-#include "operands.h"
+#include <torch/library.h>
 
 namespace fusedops {
 namespace {
@@ -10,46 +10,18 @@ const char* norm_name(bool centered) {
 }
 
 // Returns (output, x + residual, mean, rstd).
-std::tuple<Tensor, Tensor, Tensor, Tensor> norm(const Tensor& x, const OptionalTensor& residual_,
-                                                const Tensor& weight_, const OptionalTensor& bias_,
+std::tuple<Tensor, Tensor, Tensor, Tensor> norm(const Tensor& x, const OptionalTensor& residual,
+                                                const Tensor& weight, const OptionalTensor& bias,
                                                 double eps, bool centered,
                                                 bool zero_centered_gamma) {
-  const char* op = norm_name(centered);
-  const Operands operands(op, x);
-  const int64_t width = x.size(-1), rows = width ? x.numel() / width : 0;
-  const Tensor residual = operands.take("residual", residual_, x.sizes());
-  const Tensor weight = operands.take("weight", weight_, {width});
-  const Tensor bias = operands.take("bias", bias_, {width});
-  TORCH_CHECK_VALUE(centered || !bias.defined(), op, ": RMSNorm takes no bias");
-  TORCH_CHECK_VALUE(eps >= 0, op, ": eps must be zero or more, but is ", eps);
-
-  const Tensor output = operands.allocate(x.sizes());
-  const Tensor sum = operands.allocate_if(residual.defined(), x.sizes());
-  const Tensor mean = operands.allocate_float32({centered ? rows : 0});
-  const Tensor rstd = operands.allocate_float32({rows});
-  if (rows > 0) {
-    launch(x.device(), NormForward{.dtype = operands.dtype(),
-                                   .rows = rows,
-                                   .width = width,
-                                   .centered = centered,
-                                   .gamma_offset = zero_centered_gamma ? 1.0f : 0.0f,
-                                   .eps = static_cast<float>(eps),
-                                   .input = pointer(operands.x()),
-                                   .residual = pointer(residual),
-                                   .weight = pointer(weight),
-                                   .bias = pointer(bias),
-                                   .output = pointer(output),
-                                   .sum = pointer(sum),
-                                   .mean = pointer<float>(mean),
-                                   .rstd = pointer<float>(rstd)});
-  }
-  return {output, sum, mean, rstd};
+  const NormOptions options{eps, centered, zero_centered_gamma};
+  return run_norm(x, residual, weight, bias, options, /*for_backward=*/true).with_placeholders();
 }
 
 // Returns the gradients of (x, weight, bias).
 std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
                                                  const OptionalTensor& grad_sum_, const Tensor& x,
-                                                 const Tensor& weight_, const Tensor& mean_,
+                                                 const Tensor& weight_, const OptionalTensor& mean_,
                                                  const Tensor& rstd_, bool has_bias, bool centered,
                                                  bool zero_centered_gamma) {
   const char* op = norm_name(centered);
@@ -58,7 +30,8 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
   const Tensor grad_output = operands.take("grad_output", grad_output_, x.sizes());
   const Tensor grad_sum = operands.take("grad_sum", grad_sum_, x.sizes());
   const Tensor weight = operands.take("weight", weight_, {width});
-  const Tensor mean = operands.take_float32("mean", mean_, {centered ? rows : 0});
+  const Tensor mean =
+      centered ? operands.take_float32("mean", mean_.value_or(Tensor()), {rows}) : Tensor();
   const Tensor rstd = operands.take_float32("rstd", rstd_, {rows});
   TORCH_CHECK_VALUE(centered || !has_bias, op, ": RMSNorm takes no bias");
 
@@ -86,13 +59,56 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
 
 }  // namespace
 
+NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Tensor& weight_,
+                     const OptionalTensor& bias_, const NormOptions& options, bool for_backward) {
+  const char* op = norm_name(options.centered);
+  const Operands operands(op, x);
+  const int64_t width = x.size(-1), rows = width ? x.numel() / width : 0;
+  const Tensor residual = operands.take("residual", residual_, x.sizes());
+  const Tensor weight = operands.take("weight", weight_, {width});
+  const Tensor bias = operands.take("bias", bias_, {width});
+  TORCH_CHECK_VALUE(options.centered || !bias.defined(), op, ": RMSNorm takes no bias");
+  TORCH_CHECK_VALUE(options.eps >= 0, op, ": eps must be zero or more, but is ", options.eps);
+
+  NormResults results;
+  results.output = operands.allocate(x.sizes());
+  if (residual.defined()) results.sum = operands.allocate(x.sizes());
+  if (for_backward || x.is_cuda()) {  // the CUDA kernels always store them
+    if (options.centered) results.mean = operands.allocate_float32({rows});
+    results.rstd = operands.allocate_float32({rows});
+  }
+  if (rows == 0) return results;
+
+  launch(x.device(), NormForward{.dtype = operands.dtype(),
+                                 .rows = rows,
+                                 .width = width,
+                                 .centered = options.centered,
+                                 .gamma_offset = options.zero_centered_gamma ? 1.0f : 0.0f,
+                                 .eps = static_cast<float>(options.eps),
+                                 .input = pointer(operands.x()),
+                                 .residual = pointer(residual),
+                                 .weight = pointer(weight),
+                                 .bias = pointer(bias),
+                                 .output = pointer(results.output),
+                                 .sum = pointer(results.sum),
+                                 .mean = pointer<float>(results.mean),
+                                 .rstd = pointer<float>(results.rstd)});
+  return results;
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> NormResults::with_placeholders() && {
+  if (!sum.defined()) sum = uninitialized({0}, output.scalar_type(), output.device());
+  if (!mean.defined()) mean = uninitialized({0}, at::kFloat, output.device());
+  return {std::move(output), std::move(sum), std::move(mean), std::move(rstd)};
+}
+
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {
   library.impl_abstract_pystub(kPythonRules);
   library.def(
       "norm(Tensor x, Tensor? residual, Tensor weight, Tensor? bias, float eps, bool centered, "
       "bool zero_centered_gamma) -> (Tensor, Tensor, Tensor, Tensor)");
   library.def(
-      "norm_backward(Tensor grad_output, Tensor? grad_sum, Tensor x, Tensor weight, Tensor mean, "
+      "norm_backward(Tensor grad_output, Tensor? grad_sum, Tensor x, Tensor weight, Tensor? mean, "
       "Tensor rstd, bool has_bias, bool centered, bool zero_centered_gamma) "
       "-> (Tensor, Tensor, Tensor)");
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA}) {

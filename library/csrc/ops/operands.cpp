@@ -1,7 +1,8 @@
 #include "operands.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty.h>
+#include <ATen/cuda/EmptyTensor.h>
 
 #include "../kernels/cpu/kernels.h"
 #include "current_stream.h"
@@ -49,11 +50,11 @@ Tensor Operands::take_float32(const char* name, const Tensor& tensor, at::IntArr
 }
 
 Tensor Operands::allocate(at::IntArrayRef shape) const {
-  return at::empty(shape, x_.options(), format_for(shape));
+  return uninitialized(shape, x_.scalar_type(), x_.device(), format_for(shape));
 }
 
 Tensor Operands::allocate_float32(at::IntArrayRef shape) const {
-  return at::empty(shape, x_.options().dtype(at::kFloat));
+  return uninitialized(shape, at::kFloat, x_.device());
 }
 
 Tensor Operands::allocate_if(bool wanted, at::IntArrayRef shape) const {
@@ -74,6 +75,12 @@ Tensor Operands::checked(const char* name, const Tensor& tensor, at::IntArrayRef
 
 at::MemoryFormat Operands::format_for(at::IntArrayRef shape) const {
   return shape.size() == 4 ? format_ : at::MemoryFormat::Contiguous;
+}
+
+Tensor uninitialized(at::IntArrayRef shape, at::ScalarType type, at::Device device,
+                     at::MemoryFormat format) {
+  if (device.is_cpu()) return at::detail::empty_cpu(shape, type, /*pin_memory=*/false, format);
+  return at::detail::empty_cuda(shape, type, device, format);
 }
 
 template <typename Args>

@@ -13,7 +13,7 @@ namespace fusedops {
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 
-// Where the ops get their shape rules and derivatives; torch 2.3 insists on being told.
+// Where the ops get their shape rules; torch 2.3 insists on being told.
 constexpr const char* kPythonRules = "fusedops._registration";
 
 // Checks an op's tensors against its input `x`, and hands each back as the kernels need it: dense
@@ -45,6 +45,10 @@ class Operands {
   DType dtype_;
   Tensor x_;
 };
+
+// at::empty for the CPU and CUDA, without its two trips through the dispatcher.
+Tensor uninitialized(at::IntArrayRef shape, at::ScalarType type, at::Device device,
+                     at::MemoryFormat format = at::MemoryFormat::Contiguous);
 
 // Null for a tensor that is absent or empty.
 template <typename T = void>

@@ -49,8 +49,8 @@ void forward_rows(const NormForward& args, const float* gamma, const float* bias
     const float mean = args.centered ? mean_of(x, width) : 0.0f;
     const float variance = average(width, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
     const float rstd = 1.0f / std::sqrt(variance + args.eps);
-    if (args.centered) args.mean[row] = mean;
-    args.rstd[row] = rstd;
+    if (args.mean) args.mean[row] = mean;
+    if (args.rstd) args.rstd[row] = rstd;
 
     for (int64_t i = 0; i < width; ++i) x[i] = (x[i] - mean) * rstd * gamma[i] + bias[i];
     narrow(args.dtype, x, args.output, offset, width);

@@ -1,0 +1,82 @@
+// The derivative of `conv2d_bias_relu`.
+#include <ATen/ops/threshold_backward.h>
+
+#include "autograd.h"
+#include "convolution.h"
+#include "dispatch.h"
+
+namespace fusedops {
+namespace {
+
+struct Geometry {
+  at::IntArrayRef stride, padding, dilation;
+  int64_t groups;
+  bool channels_last;
+};
+
+Tensor convolution_below_autograd(const Tensor& x, const Tensor& weight, const OptionalTensor& bias,
+                                  const Geometry& geometry) {
+  static const Op op("fusedops::conv2d_bias_relu");
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const auto& [stride, padding, dilation, groups, channels_last] = geometry;
+  if (are_plain(x, weight, bias)) {
+    return conv2d_bias_relu(x, weight, bias, stride, padding, dilation, groups, channels_last);
+  }
+  return op(x, weight, bias, stride, padding, dilation, groups, channels_last)[0];
+}
+
+struct ConvolutionDerivative : Derivative<ConvolutionDerivative> {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
+                        const OptionalTensor& bias, const Geometry& geometry) {
+    const Tensor output = convolution_below_autograd(x, weight, bias, geometry);
+    context->save_for_backward({x, weight, output});
+    auto& options = context->saved_data;
+    options["stride"] = geometry.stride;
+    options["padding"] = geometry.padding;
+    options["dilation"] = geometry.dilation;
+    options["channels_last"] = geometry.channels_last;
+    options["has_bias"] = bias.has_value();
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    static const Op op("fusedops::conv2d_backward");
+    const variable_list saved = context->get_saved_variables();
+    const Tensor &x = saved[0], &weight = saved[1], &output = saved[2];
+    auto& options = context->saved_data;
+    const bool channels_last = options["channels_last"].toBool();
+    // Compiled autograd would turn a saved integer into a symbol, which the op does not take.
+    const int64_t groups = (x.sym_size(1) / weight.sym_size(1)).guard_int(__FILE__, __LINE__);
+    const bool for_x = context->needs_input_grad(0), for_weight = context->needs_input_grad(1);
+    const bool for_bias = options["has_bias"].toBool() && context->needs_input_grad(2);
+
+    // The bias gradient's bits depend on the layout that it is summed in, so fix that.
+    const auto layout =
+        channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+    const Tensor grad = at::threshold_backward(gradients[0], output, 0).contiguous(layout);
+    const variable_list results = op(grad, x, weight, options["stride"], options["padding"],
+                                     options["dilation"], groups, channels_last, for_x, for_weight);
+    return {for_x ? results[0] : Tensor(),
+            for_weight ? results[1] : Tensor(),
+            for_bias ? grad.sum({0, 2, 3}, false, at::kFloat).to(grad.scalar_type()) : Tensor(),
+            {}};
+  }
+};
+
+Tensor convolution_autograd(const Tensor& x, const Tensor& weight, const OptionalTensor& bias,
+                            at::IntArrayRef stride, at::IntArrayRef padding,
+                            at::IntArrayRef dilation, int64_t groups, bool channels_last) {
+  const Geometry geometry{stride, padding, dilation, groups, channels_last};
+  if (must_record(x, weight, bias)) return ConvolutionDerivative::apply(x, weight, bias, geometry);
+  return convolution_below_autograd(x, weight, bias, geometry);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(fusedops, library) {
+  library.impl("conv2d_bias_relu",
+               torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(convolution_autograd)));
+  library.impl("conv2d_backward", refusing_second_derivative());
+}
+
+}  // namespace fusedops

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "operands.h"
+
+namespace fusedops {
+
+struct NormOptions {
+  double eps;
+  bool centered;
+  bool zero_centered_gamma;
+};
+
+// A tensor that the call has no use for may be undefined.
+struct NormResults {
+  Tensor output, sum, mean, rstd;
+
+  // An op can't return None, so here such a tensor is empty instead.
+  std::tuple<Tensor, Tensor, Tensor, Tensor> with_placeholders() &&;
+};
+
+// Checks the operands and runs the kernel. Only the backward pass needs mean and rstd.
+NormResults run_norm(const Tensor& x, const OptionalTensor& residual, const Tensor& weight,
+                     const OptionalTensor& bias, const NormOptions& options, bool for_backward);
+
+}  // namespace fusedops
