@@ -110,8 +110,8 @@ BUGS = {
     ),
     "eps-not-passed-on": on_both_devices("fusedops/layers.py", "eps=eps,", ""),
     "overflow-hidden-in-backward": on_both_devices(
-        "fusedops/convolution.py",
-        "(grad_output, output, 0)",
-        "(grad_output.nan_to_num(0, 0, 0), output, 0)",
+        "csrc/ops/convolution_autograd.cpp",
+        "(gradients[0], output, 0)",
+        "(gradients[0].nan_to_num(0, 0, 0), output, 0)",
     ),
 }
