@@ -127,8 +127,6 @@ extension = CUDAExtension(
     extra_objects=[str(cudnn_library)],
     extra_compile_args={"cxx": CXX_FLAGS, "nvcc": []},
 )
-# The ops reach Python through the dispatcher alone.
-extension.libraries.remove("torch_python")
 
 setup(
     ext_modules=[extension],

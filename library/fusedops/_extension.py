@@ -1,7 +1,8 @@
-"""Loads the compiled ops into ``torch.ops.fusedops``."""
+"""Loads the compiled ops into ``torch.ops.fusedops``, and the direct way to call them."""
 
 from __future__ import annotations
 
+import importlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ except OSError as error:
     ) from error
 
 ops = torch.ops.fusedops
+direct = importlib.import_module("fusedops._C")  # see csrc/ops/python_module.cpp
 
 
 class BuildInfo(NamedTuple):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from fusedops._extension import ops
-from fusedops._operands import check_operands
+from fusedops._calls import caller
 from fusedops._registration import register_fake
 
 GATED_ACTIVATIONS = ("geglu", "reglu", "swiglu")
 ACTIVATIONS = ("gelu", "relu", "srelu", *GATED_ACTIVATIONS)
 
-_bias_activation = ops.bias_activation.default
+_bias_activation = caller("bias_activation", "x", "bias")
 
 
 def bias_activation(x: Tensor, bias: Tensor | None = None, activation: str = "gelu") -> Tensor:
@@ -19,15 +18,10 @@ def bias_activation(x: Tensor, bias: Tensor | None = None, activation: str = "ge
 
     A gated activation splits the last dimension in two, and returns ``f(first half) * second``.
     """
-    try:
-        return _bias_activation(x, bias, activation)
-    except Exception:
-        check_operands("bias_activation", x, bias)
-        raise
+    return _bias_activation(x, bias, activation)
 
 
 def _fake(x: Tensor, bias: Tensor | None, activation: str) -> Tensor:
-    check_operands("bias_activation", x, bias)
     halves = 2 if activation in GATED_ACTIVATIONS else 1
     return x.new_empty((*x.shape[:-1], x.shape[-1] // halves))
 

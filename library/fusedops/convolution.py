@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fusedops._extension import ops
-from fusedops._operands import check_operands
+from fusedops._calls import caller
+from fusedops._operands import check_tensor
 from fusedops._registration import register_fake
 
-_conv2d_bias_relu = ops.conv2d_bias_relu.default
+_conv2d_bias_relu = caller("conv2d_bias_relu", "x", "weight", "bias")
 
 
 def conv2d_bias_relu(
@@ -28,7 +28,7 @@ def conv2d_bias_relu(
 
     float32 uses TF32 when torch allows it for cuDNN, which it does by default.
     """
-    check_operands("conv2d_bias_relu", x, bias, weight=weight)
+    check_tensor("conv2d_bias_relu", "x", x)
     if x.dim() == 3:
         return conv2d_bias_relu(x[None], weight, bias, stride, padding, dilation, groups)[0]
     geometry = as_pair("stride", stride), as_pair("padding", padding), as_pair("dilation", dilation)
@@ -41,15 +41,18 @@ def _layout_of(x: Tensor) -> torch.memory_format:
 
     It returns no bool, because under torch.compile that would be symbolic.
     """
-    if x.dim() == 4 and x.stride(1) == 1 and x.stride(2) > 1:
+    strides = x.stride()
+    if len(strides) == 4 and strides[1] == 1 and strides[2] > 1:
         return torch.channels_last
     return torch.contiguous_format
 
 
-def as_pair(name: str, value: int | Sequence[int]) -> list[int]:
+def as_pair(name: str, value: int | Sequence[int]) -> tuple[int, ...]:
+    if isinstance(value, int):
+        return value, value
     if isinstance(value, str):
         raise TypeError(f"fusedops.conv2d_bias_relu: {name} must be in pixels, not {value!r}")
-    values: list[Any] = list(value) if isinstance(value, (tuple, list)) else [value]
+    values: tuple[Any, ...] = tuple(value) if isinstance(value, (tuple, list)) else (value,)
     return values * 2 if len(values) == 1 else values
 
 

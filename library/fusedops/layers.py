@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from fusedops._autocast import autocast_dtype, cast
+from fusedops._extension import direct
 from fusedops._operands import check_operands
 from fusedops.activation import bias_activation
 from fusedops.norm import LAYER_NORM_EPS, RMS_NORM_EPS, layer_norm, rms_norm
@@ -15,7 +17,11 @@ DEFAULT_EPS = {"layer_norm": LAYER_NORM_EPS, "rms_norm": RMS_NORM_EPS}
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return ``x @ weight.T + bias``. On CUDA, cuBLAS adds the bias in the product's epilogue."""
-    check_operands("linear", x, bias, weight=weight)
+    if not is_dynamo_compiling():
+        output = direct.linear(x, weight, bias)
+        if output is not NotImplemented:
+            return output
+    check_operands("linear", {"x": x, "weight": weight, "bias": bias})
     dtype = autocast_dtype(x)
     if dtype is not None:
         x, weight, bias = cast(dtype, x, weight, bias)

@@ -67,10 +67,12 @@ class LayerNorm(_Norm):
         super().__init__(width, eps, bias, zero_centered_gamma, device, dtype)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
-        operands = self.weight, self.bias, self.eps
+        weight, bias, zero_centered = self.weight, self.bias, self.zero_centered_gamma
         if residual is None:
-            return layer_norm(x, *operands, zero_centered_gamma=self.zero_centered_gamma)
-        return add_layer_norm(x, residual, *operands, zero_centered_gamma=self.zero_centered_gamma)
+            return layer_norm(x, weight, bias, self.eps, zero_centered_gamma=zero_centered)
+        return add_layer_norm(
+            x, residual, weight, bias, self.eps, zero_centered_gamma=zero_centered
+        )
 
 
 class RMSNorm(_Norm):
@@ -88,10 +90,10 @@ class RMSNorm(_Norm):
         super().__init__(width, eps, False, zero_centered_gamma, device, dtype)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
-        operands = self.weight, self.eps
+        weight, zero_centered = self.weight, self.zero_centered_gamma
         if residual is None:
-            return rms_norm(x, *operands, zero_centered_gamma=self.zero_centered_gamma)
-        return add_rms_norm(x, residual, *operands, zero_centered_gamma=self.zero_centered_gamma)
+            return rms_norm(x, weight, self.eps, zero_centered_gamma=zero_centered)
+        return add_rms_norm(x, residual, weight, self.eps, zero_centered_gamma=zero_centered)
 
 
 class BiasActivation(nn.Module):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import torch
 from torch import Tensor
 
-from fusedops._extension import ops
-from fusedops._operands import check_operands
+from fusedops._calls import caller
 from fusedops._registration import register_fake
 
 LAYER_NORM_EPS = 1e-5
 RMS_NORM_EPS = 1e-6
 
-_layer_norm = ops.layer_norm.default
-_rms_norm = ops.rms_norm.default
-_add_layer_norm = ops.add_layer_norm.default
-_add_rms_norm = ops.add_rms_norm.default
+_ReturnsPair = Callable[..., tuple[Tensor, Tensor]]
+
+_layer_norm = caller("layer_norm", "x", "weight", "bias")
+_rms_norm = caller("rms_norm", "x", "weight")
+_add_layer_norm: _ReturnsPair = caller("add_layer_norm", "x", "residual", "weight", "bias")
+_add_rms_norm: _ReturnsPair = caller("add_rms_norm", "x", "residual", "weight")
 
 
 def layer_norm(
@@ -30,22 +33,14 @@ def layer_norm(
 
     ``gamma`` is ``weight``, or with ``zero_centered_gamma`` it is ``1 + weight``, added in float32.
     """
-    try:
-        return _layer_norm(x, weight, bias, eps, zero_centered_gamma)
-    except Exception:
-        check_operands("layer_norm", x, bias, weight=weight)
-        raise
+    return _layer_norm(x, weight, bias, eps, zero_centered_gamma)
 
 
 def rms_norm(
     x: Tensor, weight: Tensor, eps: float = RMS_NORM_EPS, *, zero_centered_gamma: bool = False
 ) -> Tensor:
     """Return ``x / sqrt(mean(x ** 2) + eps) * gamma``, with ``gamma`` as in `layer_norm`."""
-    try:
-        return _rms_norm(x, weight, eps, zero_centered_gamma)
-    except Exception:
-        check_operands("rms_norm", x, weight=weight)
-        raise
+    return _rms_norm(x, weight, eps, zero_centered_gamma)
 
 
 def add_layer_norm(
@@ -58,12 +53,7 @@ def add_layer_norm(
     zero_centered_gamma: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return ``layer_norm(x + residual)`` and ``x + residual``, from one kernel."""
-    try:
-        output, total = _add_layer_norm(x, residual, weight, bias, eps, zero_centered_gamma)
-    except Exception:
-        check_operands("add_layer_norm", x, bias, residual=residual, weight=weight)
-        raise
-    return output, total
+    return _add_layer_norm(x, residual, weight, bias, eps, zero_centered_gamma)
 
 
 def add_rms_norm(
@@ -75,12 +65,7 @@ def add_rms_norm(
     zero_centered_gamma: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return ``rms_norm(x + residual)`` and ``x + residual``, from one kernel."""
-    try:
-        output, total = _add_rms_norm(x, residual, weight, eps, zero_centered_gamma)
-    except Exception:
-        check_operands("add_rms_norm", x, residual=residual, weight=weight)
-        raise
-    return output, total
+    return _add_rms_norm(x, residual, weight, eps, zero_centered_gamma)
 
 
 def _fake(
@@ -92,8 +77,6 @@ def _fake(
     centered: bool,
     zero_centered_gamma: bool,
 ) -> tuple[Tensor, ...]:
-    added = {} if residual is None else {"residual": residual}
-    check_operands("layer_norm" if centered else "rms_norm", x, bias, **added, weight=weight)
     rows = x.numel() // x.shape[-1] if x.shape[-1] else 0
     return (
         x.new_empty(x.shape),

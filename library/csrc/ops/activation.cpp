@@ -87,7 +87,7 @@ TORCH_LIBRARY_FRAGMENT(fusedops, library) {
     library.impl("bias_activation_backward",
                  torch::dispatch(key, TORCH_FN(bias_activation_backward)));
   }
-  register_autocast<CastTo::kTypeOfX>(library, "bias_activation");
+  register_autocast(library, "bias_activation", CastTo::kTypeOfX);
 }
 
 }  // namespace fusedops

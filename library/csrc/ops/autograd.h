@@ -1,6 +1,7 @@
 // What the ops' Autograd kernels share. The ops have first derivatives in reverse mode, no others.
 #pragma once
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 

@@ -28,7 +28,7 @@ bool torch_allows_tf32() {
 }
 
 // On most CPUs, ATen's 16-bit convolutions are slow and keep some of their sums in 16 bits.
-Tensor widened(const Tensor& tensor) { return tensor.to(at::kFloat); }
+Tensor widened(const Tensor& tensor) { return cast(tensor, at::kFloat); }
 
 at::MemoryFormat layout_of(const Tensor& x, bool channels_last) {
   TORCH_CHECK_VALUE(x.dim() == 4 && x.size(1) > 0 && x.size(2) > 0 && x.size(3) > 0, kConvolutionOp,
@@ -88,19 +88,18 @@ std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Ten
   const Tensor weight = operands.take("weight", weight_, c.weight);
   const Tensor grad_output = operands.take("grad_output", grad_output_, c.output);
 
-  const Tensor grad_x = operands.allocate_if(for_x, c.input);
-  const Tensor grad_weight = operands.allocate_if(for_weight, c.weight);
-  if (x.size(0) == 0) return {grad_x, grad_weight.zero_()};
-
-  if (x.is_cpu()) {
-    const auto gradients =
+  if (x.is_cpu() && x.size(0) > 0) {
+    const auto [grad_x, grad_weight, no_grad_bias] =
         at::convolution_backward(widened(grad_output), widened(operands.x()), widened(weight),
                                  /*bias_sizes=*/{}, stride, padding, dilation, /*transposed=*/false,
                                  /*output_padding=*/{0, 0}, groups, {for_x, for_weight, false});
-    if (for_x) grad_x.copy_(std::get<0>(gradients));
-    if (for_weight) grad_weight.copy_(std::get<1>(gradients));
-    return {grad_x, grad_weight};
+    return {for_x ? operands.adopt(grad_x) : operands.allocate({0}),
+            for_weight ? operands.adopt(grad_weight) : operands.allocate({0})};
   }
+
+  const Tensor grad_x = operands.allocate_if(for_x, c.input);
+  const Tensor grad_weight = operands.allocate_if(for_weight, c.weight);
+  if (x.size(0) == 0) return {grad_x, grad_weight.zero_()};
 
   CurrentStream queue(x.device());
   const cudnnHandle_t handle = at::native::getCudnnHandle();
@@ -123,18 +122,19 @@ Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight_, const OptionalTe
   const auto c = describe(operands, weight_, stride, padding, dilation, groups, channels_last);
   const Tensor weight = operands.take("weight", weight_, c.weight);
   const Tensor bias = operands.take("bias", bias_, {c.output[1]});
-  const Tensor output = operands.allocate(c.output);
-  if (x.size(0) == 0) return output;
+  if (x.size(0) == 0) return operands.allocate(c.output);
 
+  Tensor output;
   if (x.is_cuda()) {
+    output = operands.allocate(c.output);
     CurrentStream queue(x.device());
     cudnn::forward(c, pointer(operands.x()), pointer(weight), pointer(output),
                    at::native::getCudnnHandle(), queue);
   } else {
     const c10::impl::ExcludeDispatchKeyGuard keep_dtype(c10::autocast_dispatch_keyset);
-    output.copy_(at::convolution(widened(operands.x()), widened(weight), {}, stride, padding,
-                                 dilation, /*transposed=*/false, /*output_padding=*/{0, 0},
-                                 groups));
+    output = operands.adopt(at::convolution(widened(operands.x()), widened(weight), {}, stride,
+                                            padding, dilation, /*transposed=*/false,
+                                            /*output_padding=*/{0, 0}, groups));
   }
   launch(x.device(),
          ChannelBiasRelu{.dtype = c.dtype,
@@ -159,7 +159,7 @@ TORCH_LIBRARY_FRAGMENT(fusedops, library) {
     library.impl("conv2d_bias_relu", torch::dispatch(key, TORCH_FN(conv2d_bias_relu)));
     library.impl("conv2d_backward", torch::dispatch(key, TORCH_FN(conv2d_backward)));
   }
-  register_autocast<CastTo::kAutocastType>(library, "conv2d_bias_relu");
+  register_autocast(library, "conv2d_bias_relu", CastTo::kAutocastType);
 }
 
 }  // namespace fusedops

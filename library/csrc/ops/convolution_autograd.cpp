@@ -12,6 +12,16 @@ struct Geometry {
   at::IntArrayRef stride, padding, dilation;
   int64_t groups;
   bool channels_last;
+
+  // One list is quicker to save than five values, and compiled autograd keeps its numbers constant.
+  std::vector<int64_t> packed() const {
+    return {stride[0],   stride[1],   padding[0], padding[1],
+            dilation[0], dilation[1], groups,     channels_last};
+  }
+
+  static Geometry unpacked(at::IntArrayRef list) {
+    return {list.slice(0, 2), list.slice(2, 2), list.slice(4, 2), list[6], list[7] != 0};
+  }
 };
 
 Tensor convolution_below_autograd(const Tensor& x, const Tensor& weight, const OptionalTensor& bias,
@@ -30,12 +40,8 @@ struct ConvolutionDerivative : Derivative<ConvolutionDerivative> {
                         const OptionalTensor& bias, const Geometry& geometry) {
     const Tensor output = convolution_below_autograd(x, weight, bias, geometry);
     context->save_for_backward({x, weight, output});
-    auto& options = context->saved_data;
-    options["stride"] = geometry.stride;
-    options["padding"] = geometry.padding;
-    options["dilation"] = geometry.dilation;
-    options["channels_last"] = geometry.channels_last;
-    options["has_bias"] = bias.has_value();
+    context->saved_data["geometry"] = geometry.packed();
+    context->saved_data["has_bias"] = is_given(bias);
     return output;
   }
 
@@ -43,19 +49,17 @@ struct ConvolutionDerivative : Derivative<ConvolutionDerivative> {
     static const Op op("fusedops::conv2d_backward");
     const variable_list saved = context->get_saved_variables();
     const Tensor &x = saved[0], &weight = saved[1], &output = saved[2];
-    auto& options = context->saved_data;
-    const bool channels_last = options["channels_last"].toBool();
-    // Compiled autograd would turn a saved integer into a symbol, which the op does not take.
-    const int64_t groups = (x.sym_size(1) / weight.sym_size(1)).guard_int(__FILE__, __LINE__);
+    const std::vector<int64_t> geometry = context->saved_data["geometry"].toIntVector();
+    const auto [stride, padding, dilation, groups, channels_last] = Geometry::unpacked(geometry);
     const bool for_x = context->needs_input_grad(0), for_weight = context->needs_input_grad(1);
-    const bool for_bias = options["has_bias"].toBool() && context->needs_input_grad(2);
+    const bool for_bias = context->saved_data["has_bias"].toBool() && context->needs_input_grad(2);
 
     // The bias gradient's bits depend on the layout that it is summed in, so fix that.
     const auto layout =
         channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
     const Tensor grad = at::threshold_backward(gradients[0], output, 0).contiguous(layout);
-    const variable_list results = op(grad, x, weight, options["stride"], options["padding"],
-                                     options["dilation"], groups, channels_last, for_x, for_weight);
+    const variable_list results =
+        op(grad, x, weight, stride, padding, dilation, groups, channels_last, for_x, for_weight);
     return {for_x ? results[0] : Tensor(),
             for_weight ? results[1] : Tensor(),
             for_bias ? grad.sum({0, 2, 3}, false, at::kFloat).to(grad.scalar_type()) : Tensor(),

@@ -27,12 +27,12 @@ struct NormDerivative : Derivative<NormDerivative> {
                                const OptionalTensor& bias, const NormOptions& options,
                                NormResults* results) {
     *results = norm_below_autograd(x, residual, weight, bias, options, /*for_backward=*/true);
-    context->save_for_backward({residual ? results->sum : x, weight, results->mean, results->rstd});
-    context->saved_data["has_bias"] = bias.has_value();
-    context->saved_data["centered"] = options.centered;
+    context->save_for_backward({is_given(residual) ? results->sum : x, weight,
+                                options.centered ? results->mean : Tensor(), results->rstd});
+    context->saved_data["has_bias"] = is_given(bias);
     context->saved_data["zero_centered"] = options.zero_centered_gamma;
     context->set_materialize_grads(false);  // an unused sum shouldn't cost a tensor of zeros
-    if (residual) return {results->output, results->sum};
+    if (is_given(residual)) return {results->output, results->sum};
     return {results->output};
   }
 
@@ -47,10 +47,11 @@ struct NormDerivative : Derivative<NormDerivative> {
     const bool has_bias = context->saved_data["has_bias"].toBool();
     const variable_list results =
         op(grad_output, if_defined(grad_sum), input, weight, if_defined(mean), rstd, has_bias,
-           context->saved_data["centered"], context->saved_data["zero_centered"]);
+           /*centered=*/mean.defined(), context->saved_data["zero_centered"]);
     const Tensor &grad_x = results[0], &grad_weight = results[1], &grad_bias = results[2];
-    return {grad_x, has_residual ? grad_x : Tensor(), grad_weight, has_bias ? grad_bias : Tensor(),
-            {}, {}};
+    return {grad_x,      has_residual ? grad_x : Tensor(),
+            grad_weight, has_bias ? grad_bias : Tensor(),
+            {},          {}};
   }
 };
 
@@ -63,13 +64,15 @@ NormResults differentiable_norm(const Tensor& x, const OptionalTensor& residual,
   NormResults results;
   variable_list recorded = NormDerivative::apply(x, residual, weight, bias, options, &results);
   results.output = std::move(recorded[0]);
-  if (residual) results.sum = std::move(recorded[1]);
+  if (is_given(residual)) results.sum = std::move(recorded[1]);
   return results;
 }
 
-std::tuple<Tensor, Tensor, Tensor, Tensor> norm_autograd(
-    const Tensor& x, const OptionalTensor& residual, const Tensor& weight,
-    const OptionalTensor& bias, double eps, bool centered, bool zero_centered_gamma) {
+std::tuple<Tensor, Tensor, Tensor, Tensor> norm_autograd(const Tensor& x,
+                                                         const OptionalTensor& residual,
+                                                         const Tensor& weight,
+                                                         const OptionalTensor& bias, double eps,
+                                                         bool centered, bool zero_centered_gamma) {
   const NormOptions options{eps, centered, zero_centered_gamma};
   return differentiable_norm(x, residual, weight, bias, options, /*with_statistics=*/true)
       .with_placeholders();
@@ -129,7 +132,7 @@ TORCH_LIBRARY_FRAGMENT(fusedops, library) {
       "bool zero_centered_gamma) -> (Tensor, Tensor)",
       add_rms_norm);
   for (const char* op : {"layer_norm", "rms_norm", "add_layer_norm", "add_rms_norm"}) {
-    register_autocast<CastTo::kFloat32>(library, op);
+    register_autocast(library, op, CastTo::kFloat32);
   }
 }
 

@@ -42,7 +42,7 @@ Tensor Operands::take(const char* name, const Tensor& tensor, at::IntArrayRef sh
 }
 
 Tensor Operands::take(const char* name, const OptionalTensor& tensor, at::IntArrayRef shape) const {
-  return tensor && tensor->defined() ? take(name, *tensor, shape) : Tensor();
+  return is_given(tensor) ? take(name, *tensor, shape) : Tensor();
 }
 
 Tensor Operands::take_float32(const char* name, const Tensor& tensor, at::IntArrayRef shape) const {
@@ -59,6 +59,13 @@ Tensor Operands::allocate_float32(at::IntArrayRef shape) const {
 
 Tensor Operands::allocate_if(bool wanted, at::IntArrayRef shape) const {
   return wanted ? allocate(shape) : allocate({0});
+}
+
+Tensor Operands::adopt(const Tensor& result) const {
+  const Tensor output = allocate(result.sizes());
+  const bool alike = result.scalar_type() == output.scalar_type() &&
+                     result.strides() == output.strides() && result.storage_offset() == 0;
+  return alike ? result : output.copy_(result);
 }
 
 Tensor Operands::checked(const char* name, const Tensor& tensor, at::IntArrayRef shape,

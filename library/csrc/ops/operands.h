@@ -16,6 +16,12 @@ using OptionalTensor = std::optional<Tensor>;
 // Where the ops get their shape rules; torch 2.3 insists on being told.
 constexpr const char* kPythonRules = "fusedops._registration";
 
+inline bool is_given(const OptionalTensor& tensor) { return tensor && tensor->defined(); }
+
+inline bool is_supported(at::ScalarType type) {
+  return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
+}
+
 // Checks an op's tensors against its input `x`, and hands each back as the kernels need it: dense
 // and aligned, copied if it wasn't. Layout therefore never changes a result's bits.
 class Operands {
@@ -34,6 +40,8 @@ class Operands {
   Tensor allocate_float32(at::IntArrayRef shape) const;
   // An op can't return None, so an output that wasn't asked for is an empty tensor.
   Tensor allocate_if(bool wanted, at::IntArrayRef shape) const;
+  // A new result of ATen's as an output: copied, unless it is already as `allocate` would make it.
+  Tensor adopt(const Tensor& result) const;
 
  private:
   Tensor checked(const char* name, const Tensor& tensor, at::IntArrayRef shape,

@@ -1,0 +1,161 @@
+// fusedops._C: a way from Python to the dispatcher that costs a third of what `torch.ops` does.
+//
+// It takes only the common call: tensors of no subclass, all on one device, with arguments of
+// exactly the schema's types. Any other call returns NotImplemented, and is left to `torch.ops`.
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "linear.h"
+
+namespace fusedops {
+namespace {
+
+using c10::IValue;
+using torch::jit::Stack;
+
+class WithoutGil {
+ public:
+  WithoutGil() : thread_(PyEval_SaveThread()) {}
+  ~WithoutGil() { PyEval_RestoreThread(thread_); }
+
+ private:
+  PyThreadState* thread_;
+};
+
+std::optional<IValue> integer_from(PyObject* object) {
+  if (!PyLong_CheckExact(object)) return std::nullopt;
+  int overflow;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return overflow ? std::nullopt : std::optional<IValue>(value);
+}
+
+std::optional<IValue> integers_from(PyObject* object) {
+  if (!PyTuple_CheckExact(object)) return std::nullopt;
+  c10::List<int64_t> values;
+  values.reserve(PyTuple_GET_SIZE(object));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); ++i) {
+    const std::optional<IValue> value = integer_from(PyTuple_GET_ITEM(object, i));
+    if (!value) return std::nullopt;
+    values.push_back(value->toInt());
+  }
+  return std::move(values);
+}
+
+std::optional<IValue> argument_from(PyObject* object, const c10::Type& type) {
+  switch (type.kind()) {
+    case c10::TypeKind::OptionalType:
+      if (object == Py_None) return IValue();
+      return argument_from(object, *type.containedTypes()[0]);
+    case c10::TypeKind::TensorType:
+      if (THPVariable_CheckExact(object)) return THPVariable_Unpack(object);
+      break;
+    case c10::TypeKind::FloatType:
+      if (PyFloat_CheckExact(object)) return PyFloat_AS_DOUBLE(object);
+      break;
+    case c10::TypeKind::BoolType:
+      if (PyBool_Check(object)) return object == Py_True;
+      break;
+    case c10::TypeKind::StringType:
+      if (PyUnicode_CheckExact(object) && PyUnicode_IS_ASCII(object)) {
+        return std::string(PyUnicode_AsUTF8(object), PyUnicode_GET_LENGTH(object));
+      }
+      break;
+    case c10::TypeKind::IntType: return integer_from(object);
+    case c10::TypeKind::ListType: return integers_from(object);
+    default: break;
+  }
+  return std::nullopt;
+}
+
+// Empty unless this is the common call. The first argument of every op is a tensor.
+Stack arguments_from(PyObject* const* objects, size_t count, const c10::FunctionSchema& schema) {
+  if (count != schema.arguments().size() || at::impl::torch_function_mode_enabled()) return {};
+  Stack stack;
+  stack.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    std::optional<IValue> value = argument_from(objects[i], *schema.arguments()[i].type());
+    if (!value) return {};
+    stack.push_back(std::move(*value));
+    if (stack[i].isTensor() && stack[i].toTensor().device() != stack[0].toTensor().device()) {
+      return {};
+    }
+  }
+  return stack;
+}
+
+PyObject* to_python(Stack& results) {
+  if (results.size() == 1) return THPVariable_Wrap(std::move(results[0]).toTensor());
+  py::tuple tuple(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    PyObject* result = THPVariable_Wrap(std::move(results[i]).toTensor());
+    if (!result) return nullptr;
+    PyTuple_SET_ITEM(tuple.ptr(), i, result);
+  }
+  return tuple.release().ptr();
+}
+
+PyObject* call_op(PyObject* capsule, PyObject* const* objects, Py_ssize_t count) {
+  HANDLE_TH_ERRORS
+  const auto& op = *static_cast<c10::OperatorHandle*>(PyCapsule_GetPointer(capsule, nullptr));
+  // These outlive the op's copy, because dropping C++'s last reference to a tensor takes the GIL.
+  const Stack arguments = arguments_from(objects, count, op.schema());
+  if (arguments.empty()) Py_RETURN_NOTIMPLEMENTED;
+  Stack stack = arguments;
+  {
+    const WithoutGil unlocked;
+    op.callBoxed(stack);
+  }
+  return to_python(stack);
+  END_HANDLE_TH_ERRORS
+}
+
+PyObject* call_linear(PyObject*, PyObject* const* objects, Py_ssize_t count) {
+  HANDLE_TH_ERRORS
+  static const c10::FunctionSchema schema =
+      torch::schema("linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor");
+  const Stack arguments = arguments_from(objects, count, schema);
+  if (arguments.empty()) Py_RETURN_NOTIMPLEMENTED;
+  Tensor output;
+  {
+    const WithoutGil unlocked;
+    output = try_linear(arguments[0].toTensor(), arguments[1].toTensor(),
+                        arguments[2].isNone() ? Tensor() : arguments[2].toTensor());
+  }
+  if (!output.defined()) Py_RETURN_NOTIMPLEMENTED;
+  return THPVariable_Wrap(std::move(output));
+  END_HANDLE_TH_ERRORS
+}
+
+PyMethodDef fast_method(const char* name,
+                        PyObject* (*function)(PyObject*, PyObject* const*, Py_ssize_t)) {
+  return {name, reinterpret_cast<PyCFunction>(function), METH_FASTCALL, nullptr};
+}
+
+// Returns a function that calls the op of this qualified name.
+PyObject* bind_op(PyObject*, PyObject* name) {
+  HANDLE_TH_ERRORS
+  static PyMethodDef method = fast_method("call_op", call_op);
+  const char* text = PyUnicode_AsUTF8(name);
+  if (!text) return nullptr;
+  const py::capsule op(
+      new c10::OperatorHandle(c10::Dispatcher::singleton().findSchemaOrThrow(text, "")),
+      [](void* handle) { delete static_cast<c10::OperatorHandle*>(handle); });
+  return PyCFunction_New(&method, op.ptr());
+  END_HANDLE_TH_ERRORS
+}
+
+}  // namespace
+}  // namespace fusedops
+
+PyMODINIT_FUNC PyInit__C() {
+  static PyMethodDef methods[] = {{"bind_op", fusedops::bind_op, METH_O, nullptr},
+                                  fusedops::fast_method("linear", fusedops::call_linear),
+                                  {}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fusedops._C", nullptr, -1, methods};
+  PyObject* python_module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+  if (python_module) PyUnstable_Module_SetGIL(python_module, Py_MOD_GIL_NOT_USED);
+#endif
+  return python_module;
+}
