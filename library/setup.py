@@ -22,11 +22,19 @@ from torch.utils.cpp_extension import (
 DEFAULT_ARCHITECTURES = "8.0;9.0"
 
 CXX_FLAGS = [
-    "-O3",
     "-g0",
     "-fvisibility=hidden",
     # Only when compiling: the symbols then bind to torch's OpenMP runtime, not to a second one.
     "-fopenmp",
+]
+# What is compiled against torch only checks and dispatches, and is the slowest file to compile.
+OPS_FLAGS = [*CXX_FLAGS, "-O1"]
+CPU_KERNEL_FLAGS = [
+    *CXX_FLAGS,
+    "-O3",
+    "-std=c++17",
+    "-fPIC",
+    "-Wall",
     # Lets loops with selects and square roots vectorise. Neither flag changes a result.
     "-fno-trapping-math",
     "-fno-math-errno",
@@ -41,51 +49,84 @@ NVCC_FLAGS = [
     "-Xcompiler=-fvisibility=hidden",
 ]
 
-NINJA_RULE = """\
+NINJA_RULES = """\
 builddir = {folder}
-rule nvcc
+rule cu
   command = {nvcc} --generate-dependencies-with-compile --dependency-output $out.d -c $in -o $out
+  depfile = $out.d
+  deps = gcc
+rule cpp
+  command = {cxx} -MMD -MF $out.d -c $in -o $out
   depfile = $out.d
   deps = gcc
 """
 
 
 class BuildWithSharedKernels(BuildExtension):
-    """Compiles the .cu files itself. They include nothing of torch, and without torch's flags
-    their command line is the same for every torch, so a compiler cache can share the objects."""
+    """Compiles the kernels itself, while torch compiles the ops.
+
+    The kernels include nothing of torch, and without torch's flags their command line is the same
+    for every torch, so a compiler cache can share the objects.
+    """
 
     def build_extension(self, extension: Extension) -> None:
-        kernels = [source for source in extension.sources if source.endswith(".cu")]
-        objects = compile_kernels(kernels, Path(self.build_temp, "nvcc"))
-        rest = copy.copy(extension)
-        rest.sources = [source for source in extension.sources if source not in kernels]
-        rest.extra_objects = [*objects, *extension.extra_objects]
-        rest.depends = [*objects, *extension.depends]
-        super().build_extension(rest)
+        folder = Path(self.build_temp, "kernels")
+        objects = {source: str(folder / f"{Path(source).name}.o") for source in KERNELS}
+        ops = copy.copy(extension)
+        ops.sources = [source for source in extension.sources if source not in KERNELS]
+        ops.extra_objects = [*objects.values(), *extension.extra_objects]
+        self.force = True  # setuptools can't tell yet whether a kernel changes; ninja will
+        link = self.compiler.link_shared_object
+
+        with start_compiling(objects, folder) as ninja:
+
+            def link_after_kernels(*arguments: object, **options: object) -> None:
+                if ninja.wait() != 0:
+                    sys.exit("fusedops: the kernels did not compile; the messages are above.")
+                link(*arguments, **options)
+
+            self.compiler.link_shared_object = link_after_kernels
+            if os.environ.get("MAX_JOBS") == "1":
+                ninja.wait()
+            super().build_extension(ops)
 
 
-def compile_kernels(sources: list[str], folder: Path) -> list[str]:
-    """Return the object files. PYTORCH_NVCC, CC and MAX_JOBS mean what they do to torch."""
-    nvcc = shlex.split(os.environ.get("PYTORCH_NVCC", "")) or [str(Path(CUDA_HOME, "bin", "nvcc"))]
-    host_compiler = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
-    command = shlex.join([*nvcc, *host_compiler, *NVCC_FLAGS, *sorted(_get_cuda_arch_flags())])
-    objects = [str(folder / f"{Path(source).stem}.o") for source in sources]
+def start_compiling(objects: dict[str, str], folder: Path) -> subprocess.Popen[bytes]:
+    """Compile each source to its object file, at most MAX_JOBS at a time."""
 
     def escaped(text: object) -> str:
         return str(text).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
 
+    rules = NINJA_RULES.format(
+        folder=escaped(folder), nvcc=escaped(nvcc_command()), cxx=escaped(cxx_command())
+    )
+    builds = [
+        f"build {escaped(target)}: {Path(source).suffix[1:]} {escaped(source)}\n"
+        for source, target in objects.items()
+    ]
     folder.mkdir(parents=True, exist_ok=True)
     script = folder / "build.ninja"
-    script.write_text(
-        NINJA_RULE.format(folder=escaped(folder), nvcc=escaped(command))
-        + "".join(f"build {escaped(o)}: nvcc {escaped(s)}\n" for o, s in zip(objects, sources))
-    )
+    script.write_text(rules + "".join(builds))
     verify_ninja_availability()
     jobs = os.environ.get("MAX_JOBS", "")
-    ninja = ["ninja", "-v", "-f", str(script), *(["-j", jobs] if jobs.isdigit() else [])]
-    if subprocess.run(ninja, check=False).returncode != 0:
-        sys.exit("fusedops: the CUDA kernels did not compile; nvcc's messages are above.")
-    return objects
+    return subprocess.Popen(
+        ["ninja", "-v", "-f", str(script), *(["-j", jobs] if jobs.isdigit() else [])]
+    )
+
+
+def nvcc_command() -> str:
+    """PYTORCH_NVCC and CC mean what they do to torch."""
+    nvcc = words_of("PYTORCH_NVCC") or [str(Path(CUDA_HOME, "bin", "nvcc"))]
+    host_compiler = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
+    return shlex.join([*nvcc, *host_compiler, *NVCC_FLAGS, *sorted(_get_cuda_arch_flags())])
+
+
+def cxx_command() -> str:
+    return shlex.join([*(words_of("CXX") or ["c++"]), *words_of("CFLAGS"), *CPU_KERNEL_FLAGS])
+
+
+def words_of(variable: str) -> list[str]:
+    return shlex.split(os.environ.get(variable, ""))
 
 
 def find_cudnn() -> tuple[Path, Path]:
@@ -106,6 +147,8 @@ def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
 
 
+KERNELS = files("kernels/cuda/*.cu", "kernels/cpu/*.cpp")
+
 if torch.version.cuda is None:
     sys.exit(f"fusedops: torch {torch.__version__} has no CUDA support. Install a CUDA build.")
 if CUDA_HOME is None or not Path(CUDA_HOME, "bin", "nvcc").is_file():
@@ -119,13 +162,13 @@ toolkit_targets = sorted(Path(CUDA_HOME).glob("targets/*-linux"))
 
 extension = CUDAExtension(
     "fusedops._C",
-    sources=files("ops/extension.cpp", "kernels/cuda/*.cu", "kernels/**/*.cpp"),
+    sources=[*files("ops/extension.cpp", "kernels/cudnn/*.cpp"), *KERNELS],
     depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/small/*.cu"),
     include_dirs=[str(cudnn_include), *(str(target / "include") for target in toolkit_targets)],
     library_dirs=[str(target / "lib") for target in toolkit_targets],
     # No run path: by the time this loads, torch has loaded a cuDNN of this name, and that is used.
     extra_objects=[str(cudnn_library)],
-    extra_compile_args={"cxx": CXX_FLAGS, "nvcc": []},
+    extra_compile_args={"cxx": OPS_FLAGS, "nvcc": []},
 )
 
 setup(
