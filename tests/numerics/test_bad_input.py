@@ -1,6 +1,7 @@
 """Each mistake raises an error that names it."""
 
 import fusedops
+import numpy
 import pytest
 import torch
 from numerics import cases
@@ -61,10 +62,31 @@ def test_missing_operand(device, op, name):
         call(op, device, **{name: None})
 
 
+@pytest.mark.parametrize(("op", "name"), OPERANDS)
+def test_operand_that_is_no_tensor(device, op, name):
+    with pytest.raises(TypeError, match=f"{name} must be a tensor, not list"):
+        call(op, device, **{name: torch.Tensor.tolist})
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "usual", "unusual"),
+    [
+        ("layer_norm", "eps", 1.0, 1),
+        ("rms_norm", "zero_centered_gamma", True, 1),
+        ("conv2d_bias_relu", "stride", 2, [2]),
+        ("conv2d_bias_relu", "padding", (1, 2), [1, numpy.int64(2)]),
+    ],
+)
+def test_option_of_another_type_is_no_mistake(device, op, name, usual, unusual):
+    assert torch.equal(call(op, device, **{name: unusual}), call(op, device, **{name: usual}))
+
+
 def test_missing_operand_never_reaches_a_kernel(device):
     x = torch.ones(2, 8, device=device)
     with pytest.raises(TypeError, match="weight must be a tensor, not None"):
         torch.ops.fusedops.norm(x, None, None, None, 1e-5, True, False)
+    with pytest.raises(TypeError, match="residual must be a tensor, not None"):
+        torch.ops.fusedops.add_rms_norm(x, None, x[0], 1e-5, False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.int32], ids=["fp64", "int32"])

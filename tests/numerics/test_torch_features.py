@@ -1,4 +1,6 @@
-"""Autograd's corners, autocast, torch.compile and opcheck."""
+"""Autograd's corners, autocast, subclasses, modes, tracers, torch.compile and opcheck."""
+
+from contextlib import nullcontext
 
 import fusedops
 import pytest
@@ -6,6 +8,10 @@ import torch
 from numerics import cases
 from numerics.axes import NORM_OPS, OPS
 from numerics.judge import assert_same_bits, differentiate, evaluate
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
 
 
 @pytest.mark.parametrize("op", ["add_layer_norm", "add_rms_norm"])
@@ -119,6 +125,8 @@ def test_compiles_with_inductor(compile_whole):
 RAW_CALLS = {
     "layer_norm": ("norm", lambda t: (t["x"], None, t["weight"], t["bias"], 1e-5, True, False)),
     "add_rms_norm": ("norm", lambda t: (*t.values(), None, 1e-6, False, True)),
+    "rms_norm": ("rms_norm", lambda t: (*t.values(), 1e-6, False)),
+    "add_layer_norm": ("add_layer_norm", lambda t: (*t.values(), 1e-5, True)),
     "gelu": ("bias_activation", lambda t: (t["x"], None, "gelu")),
     "swiglu": ("bias_activation", lambda t: (*t.values(), "swiglu")),
     "conv2d_bias_relu": ("conv2d_bias_relu", lambda t: (*t.values(), *[[1, 1]] * 3, 1, True)),
@@ -140,3 +148,147 @@ def test_meta_tensors_get_the_real_shapes(op):
     meta, real = (evaluate(case, device, torch.float16) for device in ("meta", "cpu"))
     for name in real:
         assert (meta[name].shape, meta[name].dtype) == (real[name].shape, real[name].dtype), name
+
+
+WATCHED_OPS = ["layer_norm", "add_rms_norm", "swiglu", "linear", "conv2d_bias_relu"]
+
+
+def as_function(case):
+    """The case as a function of its tensors by position, which every tracer can take."""
+    return lambda *tensors: case.call(fusedops, dict(zip(case.inputs, tensors)))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("op", OPS)
+def test_output_is_the_same_when_nothing_is_recorded(device, op, mode):
+    case = cases.example(op)
+    tensors = case.tensors(device, torch.float32)
+    with mode():
+        outputs = case.call(fusedops, tensors)
+    assert not any(output.requires_grad for output in outputs)
+    torch.testing.assert_close(outputs, case.call(fusedops, tensors), rtol=0, atol=0)
+
+
+class Marked(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("op", WATCHED_OPS)
+def test_subclass_of_any_operand_is_kept(device, op):
+    case = cases.example(op)
+    expected = evaluate(case, device, torch.float32)
+    for name in case.inputs:
+        tensors = case.tensors(device, torch.float32)
+        outputs = case.call(fusedops, {**tensors, name: tensors[name].as_subclass(Marked)})
+        assert {type(output) for output in outputs} == {Marked}, name
+        plain = tuple(output.as_subclass(torch.Tensor) for output in outputs)
+        assert_same_bits(differentiate(plain, tensors), expected)
+
+
+class FunctionLog(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        self.names.append(str(function))
+        return function(*arguments, **(options or {}))
+
+
+@pytest.mark.parametrize("op", WATCHED_OPS)
+def test_function_mode_sees_the_call(op):
+    case = cases.example(op)
+    with FunctionLog() as log:
+        case.call(fusedops, case.inputs)
+    assert sum(case.op in name for name in log.names) == 1
+
+
+@pytest.mark.parametrize("mode", ["real", "fake"])
+@pytest.mark.parametrize("op", WATCHED_OPS)
+def test_traced_forward_and_backward_replay_on_new_input(device, op, mode):
+    case = cases.example(op)
+
+    def step(*tensors):
+        outputs = as_function(case)(*tensors)
+        return *outputs, *torch.autograd.grad(outputs, tensors, [y.detach() for y in outputs])
+
+    graph = make_fx(step, tracing_mode=mode)(*case.tensors(device, torch.float32).values())
+    tensors = case.with_inputs(x=-case.inputs["x"]).tensors(device, torch.float32).values()
+    torch.testing.assert_close(graph(*tensors), step(*tensors), rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("op", WATCHED_OPS)
+def test_vmap_equals_a_loop(op):
+    function = as_function(cases.example(op))
+    x, *others = cases.example(op).inputs.values()
+    batched = torch.vmap(lambda x: function(x, *others)[0])(torch.stack([x, -x]))
+    torch.testing.assert_close(batched, torch.stack([function(x, *others)[0] for x in (x, -x)]))
+
+
+@pytest.mark.parametrize("op", WATCHED_OPS)
+def test_checkpoint_changes_no_bit(device, op):
+    case = cases.example(op)
+    tensors = case.tensors(device, torch.float32)
+    outputs = checkpoint(as_function(case), *tensors.values(), use_reentrant=False)
+    assert_same_bits(differentiate(outputs, tensors), evaluate(case, device, torch.float32))
+
+
+@pytest.mark.parametrize("op", WATCHED_OPS)
+def test_error_in_a_saved_tensor_hook_reaches_the_caller(op):
+    def refuse(tensor):
+        raise KeyError("from the hook")
+
+    case = cases.example(op)
+    hooks = torch.autograd.graph.saved_tensors_hooks(refuse, refuse)
+    with hooks, pytest.raises(KeyError, match="from the hook"):
+        case.call(fusedops, case.tensors("cpu", torch.float32))
+
+
+@pytest.mark.parametrize("op", ["layer_norm", "gelu", "conv2d_bias_relu"])
+def test_input_changed_before_backward_is_noticed(op):
+    case = cases.example(op)
+    tensors = case.tensors("cpu", torch.float32)
+    (output,) = case.call(fusedops, tensors)
+    tensors["x"].detach().neg_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        output.sum().backward()
+
+
+@pytest.mark.parametrize("op", ["add_layer_norm", "gelu", "conv2d_bias_relu"])
+def test_tangent_of_any_operand_is_refused_without_grad_mode(op):
+    case = cases.example(op)
+    for name, tensor in case.inputs.items():
+        with torch.no_grad(), forward_ad.dual_level():
+            tensors = {**case.inputs, name: forward_ad.make_dual(tensor, tensor)}
+            with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+                case.call(fusedops, tensors)
+
+
+@pytest.mark.parametrize("op", ["layer_norm", "swiglu", "conv2d_bias_relu"])
+def test_compiles_under_autocast_for_inference(compile_whole, device, op):
+    case = cases.example(op)
+    x, *others = case.tensors(device, torch.float32).values()
+    compiled = compile_whole(getattr(fusedops, case.op), backend="aot_eager")
+    with torch.inference_mode(), torch.autocast(device, torch.bfloat16):
+        actual = compiled(x.bfloat16(), *others, **case.options)
+        (expected,) = as_function(case)(x.bfloat16(), *others)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="it takes C++ derivatives from torch 2.4")
+def test_compiled_autograd_changes_no_bit(compile_whole, device):
+    from torch._dynamo import compiled_autograd
+
+    examples = [cases.example(op) for op in ("add_layer_norm", "swiglu", "conv2d_bias_relu")]
+
+    def gradients(backward_mode):
+        inputs = [case.tensors(device, torch.float32) for case in examples]
+        loss = sum(y.sum() for case, t in zip(examples, inputs) for y in case.call(fusedops, t))
+        with backward_mode:
+            loss.backward()
+        return [tensor.grad for tensors in inputs for tensor in tensors.values()]
+
+    enable = getattr(compiled_autograd, "_enable", None) or compiled_autograd.enable
+    actual = gradients(enable(lambda graph: compile_whole(graph, backend="aot_eager")))
+    torch.testing.assert_close(actual, gradients(nullcontext()), rtol=0, atol=0)
