@@ -27,8 +27,12 @@ CXX_FLAGS = [
     # Only when compiling: the symbols then bind to torch's OpenMP runtime, not to a second one.
     "-fopenmp",
 ]
-# What is compiled against torch only checks and dispatches, and is the slowest file to compile.
-OPS_FLAGS = [*CXX_FLAGS, "-O1"]
+# The ops only check and dispatch, and torch's headers make them the slowest file to compile.
+OPS_FLAGS = [
+    *CXX_FLAGS,
+    "-O1",  # calls take no longer than at -O3
+    "--param=ggc-min-heapsize=2097152",  # in kB; GCC's garbage collector would free little
+]
 CPU_KERNEL_FLAGS = [
     *CXX_FLAGS,
     "-O3",
