@@ -29,8 +29,9 @@ struct NormDerivative : Derivative<NormDerivative> {
     *results = norm_below_autograd(x, residual, weight, bias, options, /*for_backward=*/true);
     context->save_for_backward({is_given(residual) ? results->sum : x, weight,
                                 options.centered ? results->mean : Tensor(), results->rstd});
-    context->saved_data["has_bias"] = is_given(bias);
-    context->saved_data["zero_centered"] = options.zero_centered_gamma;
+    // Only what is unusual is noted, so that most calls don't pay for building this hash table.
+    if (options.centered && !is_given(bias)) context->saved_data["no_bias"] = true;
+    if (options.zero_centered_gamma) context->saved_data["zero_centered"] = true;
     context->set_materialize_grads(false);  // an unused sum shouldn't cost a tensor of zeros
     if (is_given(residual)) return {results->output, results->sum};
     return {results->output};
@@ -44,10 +45,12 @@ struct NormDerivative : Derivative<NormDerivative> {
 
     const variable_list saved = context->get_saved_variables();
     const Tensor &input = saved[0], &weight = saved[1], &mean = saved[2], &rstd = saved[3];
-    const bool has_bias = context->saved_data["has_bias"].toBool();
+    const bool centered = mean.defined();
+    const bool has_bias = centered && !context->saved_data.count("no_bias");
+    const bool zero_centered_gamma = context->saved_data.count("zero_centered");
     const variable_list results =
         op(grad_output, if_defined(grad_sum), input, weight, if_defined(mean), rstd, has_bias,
-           /*centered=*/mean.defined(), context->saved_data["zero_centered"]);
+           centered, zero_centered_gamma);
     const Tensor &grad_x = results[0], &grad_weight = results[1], &grad_bias = results[2];
     return {grad_x,      has_residual ? grad_x : Tensor(),
             grad_weight, has_bias ? grad_bias : Tensor(),
