@@ -1,4 +1,4 @@
-// fusedops._C: a way from Python to the dispatcher that costs a third of what `torch.ops` does.
+// fusedops._C: a way from Python to the dispatcher without the argument parsing of `torch.ops`.
 //
 // It takes only the common call: tensors of no subclass, all on one device, with arguments of
 // exactly the schema's types. Any other call returns NotImplemented, and is left to `torch.ops`.
