@@ -166,7 +166,7 @@ toolkit_targets = sorted(Path(CUDA_HOME).glob("targets/*-linux"))
 
 extension = CUDAExtension(
     "fusedops._C",
-    sources=[*files("ops/extension.cpp", "kernels/cudnn/*.cpp"), *KERNELS],
+    sources=[*files("ops/extension.cpp", "kernels/cuda/*.cpp", "kernels/cudnn/*.cpp"), *KERNELS],
     depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/small/*.cu"),
     include_dirs=[str(cudnn_include), *(str(target / "include") for target in toolkit_targets)],
     library_dirs=[str(target / "lib") for target in toolkit_targets],

@@ -17,7 +17,7 @@ def on_both_devices(file: str, correct: str, wrong: str) -> dict[str, Edit]:
 
 ACTIVATION_MATH = "csrc/kernels/activation_math.h"
 CPU_NORM = "csrc/kernels/cpu/norm.cpp"
-CUDA_FORWARD = "csrc/kernels/cuda/norm_forward.cu"
+CUDA_FORWARD = "csrc/kernels/cuda/norm_forward_steps.cuh"
 CUDA_BACKWARD = "csrc/kernels/cuda/norm_backward.cu"
 CUDA_MOMENTS = "csrc/kernels/cuda/norm_moments.cuh"
 CUDA_TERMS = "csrc/kernels/cuda/norm_gradient_terms.cuh"
@@ -39,7 +39,7 @@ BUGS = {
     },
     "rounded-mean": {
         "cpu": Edit(CPU_NORM, "return estimate +", "return estimate + 0 *"),
-        "cuda": Edit(CUDA_MOMENTS, "mean += average_above(mean);", ";"),
+        "cuda": Edit(CUDA_MOMENTS, "mean += correction;", ";"),
     },
     "dropped-tail": {
         "cpu": Edit(CPU_NORM, "i < end; ++i) block", "i < end - end % 8; ++i) block"),

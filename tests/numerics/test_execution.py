@@ -65,9 +65,47 @@ def test_cuda_graph_replays_on_new_input(op):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("width", [40001, 300000], ids=["cluster", "two_passes"])
+@pytest.mark.parametrize(
+    "width", [40001, 300000, 300001], ids=["cluster", "by_columns", "two_passes"]
+)
 def test_cuda_graph_replays_split_rows(width):
     assert_graph_replays(cases.norm("add_layer_norm", (3, width)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 768), (3, 1001), (300, 264), (601, 1001), (3, 40001), (2, 300000), (2100, 4096)],
+    ids=lambda shape: "{}x{}".format(*shape),
+)
+def test_cuda_graph_of_kernels_that_feed_one_another(shape):
+    """A kernel may start before the previous one has ended, and does so in a graph."""
+    tensors = cases.norm("layer_norm", shape).tensors("cuda", torch.bfloat16)
+
+    def chain(pause):
+        x, parameters = tensors["x"].detach(), (tensors["weight"], tensors["bias"])
+        for _ in range(8):
+            for op in (fusedops.layer_norm, lambda x, _, bias: fusedops.bias_activation(x, bias)):
+                output = op(x.requires_grad_(), *parameters)
+                pause()
+                gradient, bias = torch.autograd.grad(output, (x, parameters[1]), output.detach())
+                pause()
+                with torch.no_grad():
+                    x = fusedops.add_layer_norm(gradient, x, parameters[0], bias)[0]
+                    x = fusedops.rms_norm(x, parameters[0])
+                pause()
+        return x
+
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        expected = chain(pause=torch.cuda.synchronize)
+    with torch.cuda.graph(graph, stream=stream):
+        captured = chain(pause=lambda: None)
+    assert expected.isfinite().all()
+    for _ in range(5):
+        graph.replay()
+        assert torch.equal(captured, expected)
 
 
 def assert_graph_replays(case):

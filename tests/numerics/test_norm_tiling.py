@@ -1,12 +1,10 @@
 """The norms on each side of every size at which the CUDA kernels divide a matrix differently.
 
-Widths are in packs of 16 bytes, as the kernels count them, so each dtype meets the same edges.
 Where an edge depends on the number of multiprocessors, it is that of a GPU with 132.
 """
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import fusedops
 import pytest
@@ -15,6 +13,7 @@ from numerics import cases
 from numerics.axes import NORMS
 from numerics.judge import assert_same_bits, evaluate
 from numerics.plain import Plain
+from numerics.sizes import Size, over
 
 pytestmark = pytest.mark.gpu
 
@@ -22,19 +21,6 @@ pytestmark = pytest.mark.gpu
 @pytest.fixture
 def device():
     return "cuda"
-
-
-class Size(NamedTuple):
-    rows: int
-    packs: int
-    extra: int = 0  # elements beyond the packs, which make a row ragged
-
-    def shape(self, dtype):
-        return self.rows, self.packs * 16 // dtype.itemsize + self.extra
-
-
-def over(*sizes):
-    return pytest.mark.parametrize("size", sizes, ids=lambda size: "{}x{}+{}".format(*size))
 
 
 def norm_case(op, size, dtype, **options):
@@ -51,13 +37,15 @@ both_forms = pytest.mark.parametrize("op", ["add_layer_norm", "rms_norm"])
 # One size for each way of dividing a matrix.
 FEW_ROWS = Size(3, 96)
 NARROW = Size(301, 5)
-RAGGED = Size(37, 125, 1)
-CLUSTER = Size(3, 5000)
-RAGGED_CLUSTER = Size(11, 5000, 1)
-TWO_PASSES = Size(3, 32769)
-RAGGED_TWO_PASSES = Size(3, 32770, 3)
-SPLIT = (CLUSTER, RAGGED_CLUSTER, TWO_PASSES, RAGGED_TWO_PASSES)
-EVERY_TILING = (FEW_ROWS, NARROW, RAGGED, *SPLIT)
+BY_ELEMENT = Size(37, 125, 1)
+RAGGED = Size(601, 125, 1)
+CLUSTER = Size(129, 5000)
+RAGGED_CLUSTER = Size(67, 5000, 1)
+BY_COLUMNS = Size(3, 32769)
+RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward makes two passes
+TWO_PASSES = Size(17, 32769)
+SPLIT = (CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
+EVERY_TILING = (FEW_ROWS, NARROW, BY_ELEMENT, RAGGED, *SPLIT)
 
 
 @over(
@@ -74,12 +62,13 @@ def test_rows_that_share_a_warp(check, op, size, dtype):
 
 
 @over(
-    *(Size(19, 125, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
-    *(Size(67, packs, 3) for packs in (0, 1, 2)),  # all edge, and the first with a whole pack
-    *(Size(rows, 33, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
-    Size(9001, 9, 1),  # each group walks down several rows
-    Size(19, 129, 1),  # the widest row of one warp
-    Size(19, 130, 1),
+    *(Size(601, 125, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
+    *(Size(131, packs, 3) for packs in (0, 1, 2)),  # all edge, and the first with a whole pack
+    *(Size(rows, 1100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
+    Size(9001, 12, 1),  # the widest of many rows that forward moves element by element
+    Size(9001, 13, 1),
+    Size(601, 129, 1),  # the widest row of one warp
+    Size(601, 130, 1),
 )
 @both_forms
 def test_ragged_rows(check, op, size, dtype):
@@ -87,12 +76,13 @@ def test_ragged_rows(check, op, size, dtype):
 
 
 @over(
-    *(Size(rows, 96) for rows in (1, 8, 9, 64, 65)),  # backward's single launch ends at 64 rows
+    # Backward's single launch gives a column a thread for each 8 rows, and ends at 128 rows.
+    *(Size(rows, 96, extra) for rows in (1, 8, 9, 17, 128, 129) for extra in (0, 1)),
     *(Size(2, packs) for packs in (1, 128, 129, 1024, 1025)),  # beyond 1024, a row is spread
     Size(16, 1025),
     Size(17, 1025),
-    Size(3, 257, 1),  # the widest ragged row that is not spread
-    Size(3, 258, 1),
+    *(Size(3, packs, 3) for packs in (0, 1, 15)),
+    *(Size(3, packs, 1) for packs in (511, 512, 1023, 1024)),  # a block holds 4096 single elements
 )
 @both_forms
 def test_few_rows(check, op, size, dtype):
@@ -100,15 +90,27 @@ def test_few_rows(check, op, size, dtype):
 
 
 @over(
-    *(Size(17, packs) for packs in (2048, 2049, 4096, 4097)),  # the widest rows of one block
-    Size(17, 2049, 1),
-    Size(17, 2050, 1),
-    Size(1, 16384),  # the widest that a cluster takes if there are one or two rows
-    Size(1, 16385),
-    Size(3, 32768),  # and if there are more
-    Size(3, 32769),
-    Size(3, 32769, 1),
-    Size(3, 32770, 1),
+    *(Size(rows, 2049) for rows in (1, 2, 5, 33, 128, 129)),  # each row needs a thread of a block
+    *(Size(rows, 1100, 1) for rows in (5, 32, 33, 64, 65)),  # a block holds fewer single elements
+    *(Size(rows, 16385) for rows in (1, 2, 5, 16, 17)),  # forward takes up to 16 very wide rows
+    Size(16, 32768),  # the largest matrix
+    Size(1, 100001),  # more segments than a warp has threads
+)
+@both_forms
+def test_few_wide_rows(check, op, size, dtype):
+    check(norm_case(op, size, dtype), dtype)
+
+
+@over(
+    *(Size(129, packs) for packs in (2048, 2049, 4096, 4097)),  # the widest rows of one block
+    Size(67, 2049, 1),
+    Size(67, 2050, 1),
+    Size(1, 16385, 1),  # the widest that a cluster takes if there are one or two rows
+    Size(1, 16386, 1),
+    Size(17, 32768),  # and if there are more
+    Size(17, 32769),
+    Size(17, 32769, 1),
+    Size(17, 32770, 1),
 )
 @both_forms
 def test_split_rows(check, op, size, dtype):
@@ -140,6 +142,15 @@ def test_repeatable(size):
     assert_same_bits(evaluate(case, "cuda", torch.float32), first)
 
 
+@over(*EVERY_TILING)
+def test_inference_gives_the_same_bits(size):
+    """Without a backward pass, the kernels store no statistics."""
+    tensors = norm_case("layer_norm", size, torch.float32).tensors("cuda", torch.float32)
+    with torch.no_grad():
+        inferred = fusedops.layer_norm(**tensors)
+    assert torch.equal(inferred, fusedops.layer_norm(**tensors))
+
+
 @over(*SPLIT)
 def test_segments_with_large_and_different_means(check, size):
     shape = size.shape(torch.float32)
@@ -150,9 +161,10 @@ def test_segments_with_large_and_different_means(check, size):
 
 @over(NARROW, *SPLIT)
 def test_constant_rows_leave_only_the_bias(size, dtype):
-    tensors = norm_case("layer_norm", size._replace(rows=3), dtype).tensors("cuda", dtype)
+    tensors = norm_case("layer_norm", size, dtype).tensors("cuda", dtype)
     like = tensors.pop("x")
-    x = torch.tensor([[0.1], [3.3], [12345.678]]).to(like).expand_as(like)
+    constants = torch.tensor([[0.1], [3.3], [12345.678]]).repeat(size.rows, 1)[: size.rows]
+    x = constants.to(like).expand_as(like)
     assert torch.equal(fusedops.layer_norm(x, **tensors), tensors["bias"].expand_as(x))
 
 

@@ -14,6 +14,12 @@
 
 namespace fusedops {
 
+// What the forward pass keeps of a row for the backward pass.
+struct RowStatistics {
+  float mean;  // zero unless centered
+  float rstd;
+};
+
 struct NormForward {
   DType dtype;
   int64_t rows, width;
@@ -26,8 +32,8 @@ struct NormForward {
   const void* bias;  // optional, and only if centered
   void* output;
   void* sum;
-  float* mean;  // [rows], only if centered
-  float* rstd;  // [rows]
+  float* mean;  // [rows]; optional, and only if centered
+  float* rstd;  // [rows]; optional
 };
 
 struct NormBackward {

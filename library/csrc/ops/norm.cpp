@@ -73,7 +73,7 @@ NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Ten
   NormResults results;
   results.output = operands.allocate(x.sizes());
   if (residual.defined()) results.sum = operands.allocate(x.sizes());
-  if (for_backward || x.is_cuda()) {  // the CUDA kernels always store them
+  if (for_backward) {
     if (options.centered) results.mean = operands.allocate_float32({rows});
     results.rstd = operands.allocate_float32({rows});
   }

@@ -1,117 +1,114 @@
-// A thread owns one pack's worth of columns and walks down the rows, so it loads its bias once and
-// keeps its bias gradient in registers. It issues the loads of several rows before it uses any.
+// A thread keeps to its columns and takes a few rows, whose loads it issues before it uses any.
 #include "../activation_math.h"
-#include "launch.cuh"
+#include "column_tiling.cuh"
 
 namespace fusedops::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kForwardLoads = 8;  // packs in flight for each thread, of each input
-constexpr int kBackwardLoads = 4;
+// The most rows that a thread loads at once. A gated activation loads two pieces of each.
+template <int N, bool kGated>
+constexpr int kRowsInFlight = (kGated ? 2 : 4) * (N == 1 ? 2 : 1);
+
 constexpr int kBackwardBlocksPerMultiprocessor = 8;  // more fit, but use memory less well
 
-// The grid is one-dimensional and runs along a row first, so that blocks that run together
-// touch neighbouring memory. A band is the blocks that span blockDim.y rows.
-struct Tiling {
-  int64_t packs;  // in a row of the output
-  int blocks_per_band;
-  dim3 block;
+// Loads a thread's bias, and holds it unopened so that the first rows' loads don't wait for it.
+template <typename T, int N, int kHalves>
+struct Bias {
+  Pack<T, N> halves[kHalves] = {};
 
-  explicit Tiling(int64_t packs) : packs(packs) {
-    // As wide as a block can be without a warp that has no columns.
-    int columns = kThreads;
-    while (columns > kWarpSize && ceil_div(packs, kWarpSize) * kWarpSize % columns) columns /= 2;
-    while (columns / 2 >= packs) columns /= 2;
-    blocks_per_band = ceil_div(packs, columns);
-    block = dim3(columns, kThreads / columns);
+  __device__ Bias(const void* bias, int64_t column, int64_t pieces) {
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) {
+      if (bias) halves[half] = Pack<T, N>::load(bias, half * pieces + column);
+    }
   }
 
-  __device__ int64_t column() const {
-    return int64_t{blockIdx.x % blocks_per_band} * blockDim.x + threadIdx.x;
-  }
-  // Which of the threads that share a column this is.
-  __device__ int64_t lane() const {
-    return int64_t{blockIdx.x / blocks_per_band} * blockDim.y + threadIdx.y;
+  __device__ void widen(Floats<N> (&values)[kHalves]) {
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) {
+      halves[half].keep_narrow();
+      values[half] = halves[half].widen();
+    }
   }
 };
 
-// Rows that a thread loads at once. The odd-width kernels stay small instead.
-template <int N, bool kGated, int kLoads>
-constexpr int kRowsPerStep = N == 1 ? 1 : kLoads / (kGated ? 2 : 1);
-
 template <typename T, int N, typename Function, bool kGated>
-__global__ void __launch_bounds__(kThreads)
-    activation_forward(const ActivationForward args, const Tiling tiling) {
-  constexpr int kHalves = kGated ? 2 : 1;
-  constexpr int kRows = kRowsPerStep<N, kGated, kForwardLoads>;
-  const int64_t packs = tiling.packs, column = tiling.column(), first = tiling.lane() * kRows;
-  if (column >= packs) return;
+__global__ void __launch_bounds__(ColumnTiling::kThreads)
+    activation_forward(const ActivationForward args, const ColumnTiling tiling, int rows_each) {
+  constexpr int kHalves = kGated ? 2 : 1, kRows = kRowsInFlight<N, kGated>;
+  const int64_t pieces = tiling.pieces, column = tiling.column(), first = tiling.lane() * rows_each;
+  int rows = column < pieces ? min(args.rows - first, int64_t{rows_each}) : 0;
+  int64_t in_input = first * kHalves * pieces + column, in_output = first * pieces + column;
+  if (rows > 0 && is_small_grid()) prefetch_line(Pack<T, N>::address(args.input, in_input));
+  await_previous_kernel();
+  if (rows <= 0) return;
 
-  Pack<T, N> x[kRows][kHalves];
-  Floats<N> bias[kHalves];
-#pragma unroll
-  for (int half = 0; half < kHalves; ++half) {
+  Bias<T, N, kHalves> stored_bias(args.bias, column, pieces);
+#pragma unroll 1
+  for (; rows > 0; rows -= kRows) {
+    Pack<T, N> x[kRows][kHalves];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const int64_t row = min(first + r, args.rows - 1);
-      x[r][half] = Pack<T, N>::load(args.input, (row * kHalves + half) * packs + column);
-    }
-  }
 #pragma unroll
-  for (int half = 0; half < kHalves; ++half) {
-    bias[half] = load_or_zeros<T, N>(args.bias, half * packs + column);
-  }
+      for (int half = 0; half < kHalves; ++half, in_input += pieces) {
+        if (r < rows) x[r][half] = Pack<T, N>::load(args.input, in_input);
+      }
+    }
+    Floats<N> bias[kHalves];
+    stored_bias.widen(bias);
 
 #pragma unroll
-  for (int r = 0; r < kRows; ++r) {
-    Floats<N> left = x[r][0].widen();
-    const Floats<N> right = x[r][kHalves - 1].widen();
+    for (int r = 0; r < kRows; ++r, in_output += pieces) {
+      if (r >= rows) return;
+      Floats<N> left = x[r][0].widen();
+      const Floats<N> right = x[r][kHalves - 1].widen();
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      left[i] = Function::forward(left[i] + bias[0][i]);
-      if constexpr (kGated) left[i] *= right[i] + bias[1][i];
-    }
-    if (first + r < args.rows) {
-      Pack<T, N>::narrow(left).store(args.output, (first + r) * packs + column);
+      for (int i = 0; i < N; ++i) {
+        left[i] = Function::forward(left[i] + bias[0][i]);
+        if constexpr (kGated) left[i] *= right[i] + bias[1][i];
+      }
+      Pack<T, N>::narrow(left).store(args.output, in_output);
     }
   }
 }
 
-// `partials` is [lanes, input width], or null if there is no bias.
+// `partials` is [bands, input width]. A lone band has none: it writes the bias's gradient.
 template <typename T, int N, typename Function, bool kGated>
-__global__ void __launch_bounds__(kThreads)
-    activation_backward(const ActivationBackward args, const Tiling tiling, int lanes,
-                        float* partials) {
-  constexpr int kHalves = kGated ? 2 : 1;
-  constexpr int kRows = kRowsPerStep<N, kGated, kBackwardLoads>;
-  const int64_t packs = tiling.packs, column = tiling.column(), lane = tiling.lane();
-  if (column >= packs) return;
+__global__ void __launch_bounds__(ColumnTiling::kThreads)
+    activation_backward(const ActivationBackward args, const ColumnTiling tiling, int rows_each,
+                        int lanes, float* partials) {
+  constexpr int kHalves = kGated ? 2 : 1, kRows = kRowsInFlight<N, kGated>;
+  const int64_t pieces = tiling.pieces, column = tiling.column();
+  const bool has_column = column < pieces;
   const auto input_index = [&](int64_t row, int half) {
-    return (row * kHalves + half) * packs + column;
+    return (row * kHalves + half) * pieces + column;
   };
+  const int64_t end = has_column ? args.rows : 0;
+  int64_t first = tiling.lane() * rows_each;
+  if (first < end) prefetch_line(Pack<T, N>::address(args.input, input_index(first, 0)));
+  await_previous_kernel();
 
-  Floats<N> bias[kHalves], grad_bias[kHalves] = {};
-#pragma unroll
-  for (int half = 0; half < kHalves; ++half) {
-    bias[half] = load_or_zeros<T, N>(args.bias, input_index(0, half));
-  }
-
+  Bias<T, N, kHalves> stored_bias(has_column ? args.bias : nullptr, column, pieces);
+  Floats<N> grad_bias[kHalves] = {};
 #pragma unroll 1
-  for (int64_t first = lane * kRows; first < args.rows; first += lanes * kRows) {
+  for (; first < end; first += lanes * rows_each) {
+    const int rows = min(end - first, int64_t{rows_each});
     Pack<T, N> x[kRows][kHalves], grad_output[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const int64_t row = min(first + r, args.rows - 1);
-      grad_output[r] = Pack<T, N>::load(args.grad_output, row * packs + column);
+      if (r >= rows) continue;
+      grad_output[r] = Pack<T, N>::load(args.grad_output, (first + r) * pieces + column);
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
-        x[r][half] = Pack<T, N>::load(args.input, input_index(row, half));
+        x[r][half] = Pack<T, N>::load(args.input, input_index(first + r, half));
       }
     }
+    Floats<N> bias[kHalves];
+    stored_bias.widen(bias);
 
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
+      if (r >= rows) break;
       const Floats<N> upstream = grad_output[r].widen();
       const Floats<N> left = x[r][0].widen(), right = x[r][kHalves - 1].widen();
       Floats<N> grad[kHalves];
@@ -125,7 +122,6 @@ __global__ void __launch_bounds__(kThreads)
           grad[0][i] = Function::backward(argument, upstream[i]);
         }
       }
-      if (first + r >= args.rows) break;
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
         Pack<T, N>::narrow(grad[half]).store(args.grad_input, input_index(first + r, half));
@@ -134,53 +130,87 @@ __global__ void __launch_bounds__(kThreads)
     }
   }
 
-  if (!partials) return;
+  if (!args.grad_bias) return;
+  if (args.rows > rows_each) add_up_lanes(grad_bias);
+  if (!has_column || threadIdx.y > 0) return;
 #pragma unroll
   for (int half = 0; half < kHalves; ++half) {
-    reinterpret_cast<Floats<N>*>(partials)[input_index(lane, half)] = grad_bias[half];
+    if (partials) {
+      reinterpret_cast<Floats<N>*>(partials)[input_index(tiling.band(), half)] = grad_bias[half];
+    } else {
+      Pack<T, N>::narrow(grad_bias[half]).store(args.grad_bias, input_index(0, half));
+    }
   }
 }
 
+constexpr int kBusyThreads = 480;  // on a multiprocessor
+
 template <typename T, int N, typename Function, bool kGated>
-cudaError_t launch(const ActivationForward& args, Queue& queue) {
-  constexpr int kRows = kRowsPerStep<N, kGated, kForwardLoads>;
-  const Tiling tiling(args.width / N);
-  const int64_t bands = ceil_div(args.rows, tiling.block.y * kRows);
-  activation_forward<T, N, Function, kGated>
-      <<<bands * tiling.blocks_per_band, tiling.block, 0, queue.stream()>>>(args, tiling);
-  return cudaGetLastError();
+cudaError_t launch(const ActivationForward& args, const Gpu& gpu, Queue& queue) {
+  // With fewer single elements, blocks would end faster than the GPU can start them.
+  constexpr int kMostRows = N == 1 ? 16 : kRowsInFlight<N, kGated>;
+  const ColumnTiling tiling(args.width / N);
+  const int rows_each = pieces_per_thread(args.rows * tiling.pieces, kBusyThreads, kMostRows, gpu);
+  const int64_t bands = ceil_div(args.rows, tiling.block.y * rows_each);
+  return start(activation_forward<T, N, Function, kGated>, tiling.grid(bands), queue, args, tiling,
+               rows_each);
+}
+
+// How the backward kernel's threads share the rows.
+struct Descent {
+  ColumnTiling tiling;
+  int rows_each;  // in one step
+  int bands;
+};
+
+// Each band leaves a row of partial sums, which only pays if it has summed many rows. So a small
+// matrix gets blocks of many lanes, and one of few rows a single band, which needs no second
+// launch.
+Descent plan_descent(int64_t rows, int64_t pieces, int piece_bytes, int rows_in_flight, int blocks,
+                     const Gpu& gpu) {
+  constexpr int kManyRows = 16, kStepsOfALoneBand = 2;
+  const bool is_small = rows * pieces < int64_t{blocks} * ColumnTiling::kThreads * kManyRows;
+  const int most_lanes = is_small ? std::min(kManyRows, ColumnTiling::most_lanes(piece_bytes)) : 1;
+  const bool is_lone = rows <= kStepsOfALoneBand * most_lanes * rows_in_flight;
+
+  int rows_each = pieces_per_thread(rows * pieces, kBusyThreads, rows_in_flight, gpu);
+  if (is_lone) rows_each = std::clamp<int>(ceil_div(rows, most_lanes), rows_each, rows_in_flight);
+  const int64_t steps = ceil_div(rows, rows_each);
+  const ColumnTiling tiling(pieces, std::min<int64_t>(steps, most_lanes));
+  const int64_t most_bands = is_lone ? 1 : ceil_div(steps, tiling.block.y);
+  const int bands = std::clamp<int64_t>(blocks / tiling.blocks_per_band, 1, most_bands);
+  return {tiling, rows_each, bands};
 }
 
 template <typename T, int N, typename Function, bool kGated>
-cudaError_t launch(const ActivationBackward& args, Queue& queue) {
-  // Each lane writes a row of partial sums, which only pays if it has summed many rows.
-  constexpr int kMinRowsPerLane = 16;
+cudaError_t launch(const ActivationBackward& args, const Gpu& gpu, Queue& queue) {
   const auto kernel = activation_backward<T, N, Function, kGated>;
-  const Tiling tiling(args.width / N);
   int blocks;
-  FUSEDOPS_TRY(resident_blocks(kernel, tiling.block, 0, &blocks, kBackwardBlocksPerMultiprocessor));
-  const int bands = std::clamp<int64_t>(blocks / tiling.blocks_per_band, 1,
-                                        ceil_div(args.rows, tiling.block.y * kMinRowsPerLane));
-  const int lanes = bands * tiling.block.y;
+  FUSEDOPS_TRY(resident_count(address_of(kernel), {{}, ColumnTiling::kThreads}, &blocks));
+  if (N > 1) blocks = std::min(blocks, gpu.multiprocessors * kBackwardBlocksPerMultiprocessor);
+  const auto [tiling, rows_each, bands] =
+      plan_descent(args.rows, args.width / N, N * sizeof(T), kRowsInFlight<N, kGated>, blocks, gpu);
 
   const int64_t columns = (kGated ? 2 : 1) * args.width;
-  float* partials = args.grad_bias ? queue.scratch(lanes * columns) : nullptr;
-  kernel<<<bands * tiling.blocks_per_band, tiling.block, 0, queue.stream()>>>(args, tiling, lanes,
-                                                                              partials);
-  FUSEDOPS_TRY(cudaGetLastError());
+  float* partials = args.grad_bias && bands > 1 ? queue.scratch(bands * columns) : nullptr;
+  FUSEDOPS_TRY(start(kernel, tiling.grid(bands), queue, args, tiling, rows_each,
+                     bands * tiling.block.y, partials));
   if (!partials) return cudaSuccess;
-  return sum_columns(partials, lanes, columns, args.dtype, {args.grad_bias}, queue);
+  return sum_columns(partials, bands, columns, args.dtype, {args.grad_bias}, queue);
 }
 
 template <typename Args>
 cudaError_t dispatch(const Args& args, Queue& queue) {
+  Gpu gpu;
+  FUSEDOPS_TRY(current_gpu(&gpu));
   return with_element_type(args.dtype, [&](auto element) {
     using T = decltype(element);
     return with_activation(args.activation, [&](auto function, auto gated) {
       using Function = decltype(function);
       constexpr bool kGated = decltype(gated)::value;
-      return args.width % kFullPack<T> == 0 ? launch<T, kFullPack<T>, Function, kGated>(args, queue)
-                                            : launch<T, 1, Function, kGated>(args, queue);
+      return args.width % kFullPack<T> == 0
+                 ? launch<T, kFullPack<T>, Function, kGated>(args, gpu, queue)
+                 : launch<T, 1, Function, kGated>(args, gpu, queue);
     });
   });
 }

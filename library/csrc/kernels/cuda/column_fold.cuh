@@ -48,8 +48,9 @@ class ColumnFold {
     }
   }
 
-  __device__ float total(int vector, int position) const {
-    return values_[vector * length_ + position];
+  template <int N>
+  __device__ Floats<N> totals(int vector, int position) const {
+    return *reinterpret_cast<const Floats<N>*>(values_ + vector * length_ + position);
   }
 
  private:

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <climits>
 
 #include "kernels.h"
+#include "overlap.cuh"
 #include "pack.cuh"
-
-#define FUSEDOPS_TRY(call)                                                       \
-  do {                                                                           \
-    if (const cudaError_t status = (call); status != cudaSuccess) return status; \
-  } while (false)
+#include "runtime.h"
 
 namespace fusedops::cuda {
 
@@ -33,22 +29,26 @@ constexpr int ceil_to_power_of_2(int value) {
   return power;
 }
 
-inline cudaError_t device_attribute(cudaDeviceAttr attribute, int* value) {
-  int device;
-  FUSEDOPS_TRY(cudaGetDevice(&device));
-  return cudaDeviceGetAttribute(value, attribute, device);
+// A small matrix takes as long as one thread does, so there a thread gets less to do. Returns how
+// many pieces to give each, a power of two up to `most`, so that `threads` on each multiprocessor
+// have work.
+inline int pieces_per_thread(int64_t pieces, int threads, int most, const Gpu& gpu) {
+  int each = 1;
+  while (each < most && int64_t{2} * each * threads * gpu.multiprocessors <= pieces) each *= 2;
+  return each;
 }
 
-// How many blocks of `kernel` the whole GPU runs at once, with at most `limit` on a multiprocessor.
-template <typename Kernel>
-cudaError_t resident_blocks(Kernel kernel, dim3 block, size_t shared_bytes, int* count,
-                            int limit = INT_MAX) {
-  int multiprocessors, each;
-  FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
-  FUSEDOPS_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, block.x * block.y,
-                                                             shared_bytes));
-  *count = multiprocessors * std::min(each, limit);
-  return cudaSuccess;
+template <typename... Parameters>
+const void* address_of(void (*kernel)(Parameters...)) {
+  return reinterpret_cast<const void*>(kernel);
+}
+
+// The kernel must call await_previous_kernel. Each argument is converted to its parameter's type.
+template <typename... Parameters>
+cudaError_t start(void (*kernel)(Parameters...), const Grid& grid, Queue& queue,
+                  std::common_type_t<Parameters>... arguments) {
+  void* pointers[] = {&arguments...};
+  return start_kernel(address_of(kernel), grid, queue.stream(), pointers);
 }
 
 }  // namespace fusedops::cuda

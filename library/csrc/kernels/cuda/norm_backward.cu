@@ -1,8 +1,11 @@
+// The norms' backward pass: the kernel for many rows, and the choice of a kernel.
+//
 // One pass over the data yields all three gradients. The grid is persistent: a group of blocks
 // walks a fixed set of rows and leaves float32 partial sums of the parameter gradients for
 // `sum_columns`.
 #include "column_fold.cuh"
 #include "divisor.cuh"
+#include "norm_backward_by_columns.cuh"
 #include "norm_backward_few_rows.cuh"
 #include "norm_gradient_terms.cuh"
 #include "norm_prefetcher.cuh"
@@ -30,7 +33,7 @@ __device__ void store_column_sums(const NormBackward& args, float* partials, int
 
   const int thread = threadIdx.y * blockDim.x + threadIdx.x, threads = blockDim.x * blockDim.y;
   const auto store = [&](int parameter, void* gradient, int position) {
-    const float total = fold.total(parameter, position);
+    const float total = fold.template totals<1>(parameter, position)[0];
     const int64_t column = share.column_at(position);
     if (partials) {
       partials[(parameter * groups + share.group()) * args.width + column] = total;
@@ -51,9 +54,12 @@ __global__ void __launch_bounds__(kMaxThreads)
                   const Meeting meeting) {
   extern __shared__ uint4 shared_memory[];
   const RowShare<T, kForm> share(tiling);
-  Prefetcher<T, kCentered, kForm> operands(args, share, shared_memory);
   SegmentExchange exchange(share.is_split() ? tiling.segments : 1, meeting);
-  RowReducer<2> reducer;
+  share.prefetch_row(args.input, share.first_row());
+  share.prefetch_row(args.grad_output, share.first_row());
+  await_previous_kernel();
+  Prefetcher<T, kCentered, kForm> operands(args, share, shared_memory);
+  RowReducer reducer;
   PerPiece<ColumnSums<kFullPack<T>>, ColumnSums<1>, kMaxSlots> column_sums = {};
   const Divisor width(args.width);
 
@@ -95,8 +101,8 @@ using Launch = RowLaunch<void (*)(NormBackward, float*, RowTiling, Meeting)>;
 template <typename T, bool kCentered>
 Launch launch_for(const NormBackward& args, const RowTiling& tiling) {
   const int positions = tiling.segment_packs * tiling.pack_size + tiling.edge;
-  const size_t shared_bytes = std::max(PrefetchRing::bytes(args, tiling.block),
-                                       ParameterFold<kCentered>::bytes(positions, tiling.block.y));
+  const int shared_bytes = std::max(PrefetchRing::bytes(args, tiling.block),
+                                    ParameterFold<kCentered>::bytes(positions, tiling.block.y));
   if (tiling.is_plain()) {
     return {norm_backward<T, kCentered, Form::kPlain>, Form::kPlain, tiling, shared_bytes};
   }
@@ -112,10 +118,10 @@ cudaError_t start(const Launch& launch, const NormBackward& args, Queue& queue) 
     meeting = {Pass::kFirst, launch.allocate_sums(queue)};
     NormBackward sums_only = args;
     sums_only.grad_sum = nullptr;
-    FUSEDOPS_TRY(launch.start(meeting, queue.stream(), sums_only, partials));
+    FUSEDOPS_TRY(launch.start(meeting, queue, sums_only, partials));
     meeting.pass = Pass::kSecond;
   }
-  FUSEDOPS_TRY(launch.start(meeting, queue.stream(), args, partials));
+  FUSEDOPS_TRY(launch.start(meeting, queue, args, partials));
   if (!partials) return cudaSuccess;
   return sum_columns(partials, groups, args.width, args.dtype, {args.grad_weight, args.grad_bias},
                      queue);
@@ -130,28 +136,36 @@ int choose_slots(const RowTiling& tiling, int multiprocessors) {
 }
 
 template <typename T, bool kCentered>
-cudaError_t choose_and_launch(const NormBackward& args, Queue& queue) {
+cudaError_t launch_walk(const NormBackward& args, const Gpu& gpu, Queue& queue) {
   const RowTiling tiling(args.rows, args.width, kFullPack<T>);
-  if (few_rows::suits(tiling)) return few_rows::launch<T, kCentered>(args, tiling, queue.stream());
-
-  int multiprocessors, shared_limit;
-  FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
-  FUSEDOPS_TRY(shared_memory_limit(&shared_limit));
-  const int warps_that_fit = shared_limit / PrefetchRing::bytes(args, kWarpSize);
+  const int warps_that_fit = gpu.shared_limit / PrefetchRing::bytes(args, kWarpSize);
   const int threads = std::min(kMaxThreads, warps_that_fit * kWarpSize);
   return plan_walk(
-      tiling, {multiprocessors, choose_slots(tiling, multiprocessors), threads, threads},
+      tiling, {gpu.multiprocessors, choose_slots(tiling, gpu.multiprocessors), threads, threads},
       [&](const RowTiling& chosen) { return launch_for<T, kCentered>(args, chosen); },
       [&](const Launch& launch) { return start(launch, args, queue); });
+}
+
+// N is 1 if the rows are ragged, which the kernels for few rows then move element by element.
+template <typename T, int N>
+cudaError_t choose_and_launch(const NormBackward& args, const Gpu& gpu, Queue& queue) {
+  if (few_rows::can_hold<N>(args)) return few_rows::launch<T, N>(args, queue);
+  if (by_columns::can_hold<T, N>(args.rows, args.width)) {
+    return by_columns::launch<T, N>(args, gpu, queue);
+  }
+  return args.centered ? launch_walk<T, true>(args, gpu, queue)
+                       : launch_walk<T, false>(args, gpu, queue);
 }
 
 }  // namespace
 
 cudaError_t run(const NormBackward& args, Queue& queue) {
+  Gpu gpu;
+  FUSEDOPS_TRY(current_gpu(&gpu));
   return with_element_type(args.dtype, [&](auto element) {
     using T = decltype(element);
-    return args.centered ? choose_and_launch<T, true>(args, queue)
-                         : choose_and_launch<T, false>(args, queue);
+    return args.width % kFullPack<T> == 0 ? choose_and_launch<T, kFullPack<T>>(args, gpu, queue)
+                                          : choose_and_launch<T, 1>(args, gpu, queue);
   });
 }
 

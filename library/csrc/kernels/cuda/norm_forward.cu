@@ -1,5 +1,6 @@
-// The norms' forward pass: a kernel for plain rows, one for any rows, and the choice between them.
-#include "norm_moments.cuh"
+// The norms' forward pass: a kernel for plain rows, one for any rows, and the choice of a kernel.
+#include "norm_forward_by_columns.cuh"
+#include "norm_forward_steps.cuh"
 #include "row_share.cuh"
 #include "walk_plan.cuh"
 
@@ -7,16 +8,10 @@ namespace fusedops::cuda {
 namespace {
 
 constexpr int kFewSlots = 2;
+constexpr int kElementSlots = 8;  // of a plain kernel that moves a ragged row element by element
 constexpr int kMaxPlainThreads = 1024;
 constexpr int kMaxGeneralThreads = 512;  // leaves 128 registers a thread
 constexpr int kStackThreads = 128;       // rows that need fewer share a block
-
-template <typename T, int N>
-__device__ Pack<T, N> add(Pack<T, N> a, Pack<T, N> b) {
-  Floats<N> sum = a.widen();
-  sum += b.widen();
-  return Pack<T, N>::narrow(sum);
-}
 
 template <typename Share, typename Values>
 __device__ void add_residual(const NormForward& args, const Share& share, int64_t row, Values& x,
@@ -27,62 +22,54 @@ __device__ void add_residual(const NormForward& args, const Share& share, int64_
   });
 }
 
-// Returns rstd.
-template <bool kCentered>
-__device__ float store_statistics(const NormForward& args, int64_t row, int segment,
-                                  Moments moments, Divisor width) {
-  const float variance = width.divide(moments.squares);
-  const float rstd = rsqrtf(variance + args.eps);
-  if (threadIdx.x == 0 && segment == 0 && row < args.rows) {
-    if constexpr (kCentered) args.mean[row] = moments.mean;
-    args.rstd[row] = rstd;
+// Asks the L2 cache for the rows of one of a plain kernel's blocks.
+__device__ void prefetch_block(const NormForward& args, const RowTiling& tiling, uint32_t block) {
+  const int64_t first_row = int64_t{block} * blockDim.y;
+  if (threadIdx.x > 0 || threadIdx.y > 0 || first_row >= args.rows) return;
+  const uint32_t row_bytes = tiling.packs * kAlignment;
+  const uint32_t bytes = min(args.rows - first_row, int64_t{blockDim.y}) * row_bytes;
+  prefetch_packs(static_cast<const char*>(args.input) + first_row * row_bytes, bytes);
+  if (args.residual) {
+    prefetch_packs(static_cast<const char*>(args.residual) + first_row * row_bytes, bytes);
   }
-  return rstd;
 }
 
-template <typename T, int N>
-__device__ Pack<T, N> normalize(const NormForward& args, float mean, float rstd, Pack<T, N> input,
-                                Pack<T, N> weight, Pack<T, N> bias) {
-  const Floats<N> gamma = weight.widen(), beta = bias.widen();
-  Floats<N> x = input.widen();
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    x[i] = (x[i] - mean) * rstd * (gamma[i] + args.gamma_offset) + beta[i];
-  }
-  return Pack<T, N>::narrow(x);
-}
-
-// A block does its rows and ends. The many blocks on a multiprocessor hide one another's waits.
-template <typename T, bool kCentered, int kSlots>
+// A block does its rows and ends. It also prefetches those of the block `ahead` places later, which
+// keeps the memory busy while the blocks on a multiprocessor wait for their sums.
+template <typename T, bool kCentered, int kSlots, int N>
 __global__ void __launch_bounds__(kMaxPlainThreads)
-    norm_forward_plain(const NormForward args, const RowTiling tiling, Meeting) {
-  const RowShare<T, Form::kPlain, kSlots> share(tiling);
+    norm_forward_plain(const NormForward args, const RowTiling tiling, uint32_t ahead) {
+  const RowShare<T, Form::kPlain, kSlots, N> share(tiling);
   const int64_t row = share.first_row();
-  auto x = share.load(args.input, row);
-
-  // With few slots there are registers to spare, so all the waits for memory can overlap.
-  constexpr bool kParametersFirst = kSlots < kMaxSlots;
-  decltype(x) weight, bias = {};
-  if constexpr (kParametersFirst) {
-    weight = share.load_parameter(args.weight);
-    if constexpr (kCentered) bias = share.load_parameter(args.bias);
+  if (is_small_grid()) {
+    share.prefetch_pieces(row, args.input, args.weight);
+  } else if (N > 1 && blockIdx.x < ahead) {
+    prefetch_block(args, tiling, blockIdx.x);
   }
-  if (args.residual) add_residual(args, share, row, x, share.load(args.residual, row));
+  await_previous_kernel();
 
-  RowReducer<1> reducer;
+  auto x = share.load(args.input, row);
+  if constexpr (N > 1) prefetch_block(args, tiling, blockIdx.x + ahead);
+  // With few slots there are registers to spare, so all the waits for memory can overlap.
+  constexpr bool kResidualFirst = kSlots == kMaxSlots;
+  const auto add_any_residual = [&] {
+    if (args.residual) add_residual(args, share, row, x, share.load(args.residual, row));
+  };
+  if constexpr (kResidualFirst) add_any_residual();
+  decltype(x) weight = share.load_parameter(args.weight), bias = {};
+  if constexpr (kCentered) bias = share.load_parameter(args.bias);
+  if constexpr (!kResidualFirst) add_any_residual();
+
+  RowReducer reducer;
   const Divisor width(share.positions());
   const Moments moments = segment_moments<T, kCentered>(width, reducer, [&](auto visit) {
     share.for_each_piece(row, [&](auto piece) { visit(x[piece].widen()); });
   });
-  const float rstd = store_statistics<kCentered>(args, row, 0, moments, width);
+  const RowStatistics statistics = statistics_of(args, moments, width);
   share.for_each_piece(row, [&](auto piece) {
-    if constexpr (!kParametersFirst) {
-      weight[piece] = piece.load_parameter(args.weight);
-      if (kCentered && args.bias) bias[piece] = piece.load_parameter(args.bias);
-    }
-    piece.store(args.output,
-                normalize(args, moments.mean, rstd, x[piece], weight[piece], bias[piece]));
+    piece.store(args.output, normalize(args, statistics, x[piece], weight[piece], bias[piece]));
   });
+  if (threadIdx.x == 0 && row < args.rows) store_statistics(args, row, statistics);
 }
 
 // Parameters cost more here: a ragged row has to shift them, and a split row's are too large for
@@ -92,6 +79,10 @@ __global__ void __launch_bounds__(kMaxGeneralThreads)
     norm_forward_general(const NormForward args, const RowTiling tiling, const Meeting meeting) {
   using Share = RowShare<T, Form::kGeneral>;
   const Share share(tiling);
+  SegmentExchange exchange(tiling.segments, meeting);
+  share.prefetch_row(args.input, share.first_row());
+  await_previous_kernel();
+
   typename Share::Values next_x, next_residual;
   const auto request = [&](int64_t row) {
     next_x = share.load(args.input, row);
@@ -101,14 +92,17 @@ __global__ void __launch_bounds__(kMaxGeneralThreads)
 
   typename Share::Values weight = share.load_parameter(args.weight), bias = {};
   if constexpr (kCentered) bias = share.load_parameter(args.bias);
-  SegmentExchange exchange(tiling.segments, meeting);
-  RowReducer<1> reducer;
+  RowReducer reducer;
   const Divisor width(args.width), segment_width(share.positions());
 
   for (int64_t row = share.first_row(); share.block_has_work(row); row += share.stride()) {
     auto x = next_x;
     if (args.residual) add_residual(args, share, row, x, next_residual);
     request(row + share.stride());
+    // Only RMSNorm's clusters are quick enough to run out of loads.
+    if (!kCentered && share.is_split() && meeting.pass == Pass::kOnly) {
+      share.prefetch_row(args.input, row + 2 * share.stride());
+    }
 
     Moments moments = {};
     if (meeting.pass != Pass::kSecond) {
@@ -120,33 +114,49 @@ __global__ void __launch_bounds__(kMaxGeneralThreads)
       const Floats<2>* segments =
           exchange.share({moments.mean, moments.squares}, share.segment(), row);
       if (meeting.pass == Pass::kFirst) continue;
-      moments = merge<kCentered>(segments, tiling, width);
+      moments = merge<kCentered>(segments, tiling, width,
+                                 [&](auto term) { return sum_of_terms<1>(tiling.segments, term); });
     }
 
-    const float rstd = store_statistics<kCentered>(args, row, share.segment(), moments, width);
+    const RowStatistics statistics = statistics_of(args, moments, width);
+    if (threadIdx.x == 0 && share.segment() == 0 && row < args.rows) {
+      store_statistics(args, row, statistics);
+    }
     share.for_each_piece(row, [&](auto piece) {
       if constexpr (kCentered) {  // both parameters, widened, would spill
         weight[piece].keep_narrow();
         bias[piece].keep_narrow();
       }
-      piece.store(args.output,
-                  normalize(args, moments.mean, rstd, x[piece], weight[piece], bias[piece]));
+      piece.store(args.output, normalize(args, statistics, x[piece], weight[piece], bias[piece]));
     });
   }
 }
 
-using Launch = RowLaunch<void (*)(NormForward, RowTiling, Meeting)>;
+template <typename T, bool kCentered, int kSlots, int N>
+cudaError_t launch_plain(const NormForward& args, int slots, const Gpu& gpu, Queue& queue) {
+  constexpr int kBytesAhead = 32 << 10;  // for each multiprocessor
+  RowTiling tiling(args.rows, args.width, N);
+  tiling.divide_row(slots, kMaxPlainThreads);
+  tiling.stack_rows(kStackThreads / tiling.block.x);
+  tiling.cover_rows();
+  const int64_t block_bytes = tiling.block.y * args.width * sizeof(T) * (args.residual ? 2 : 1);
+  const int ahead = ceil_div(kBytesAhead * gpu.multiprocessors, block_bytes);
+  return start(norm_forward_plain<T, kCentered, kSlots, N>, {dim3(tiling.groups), tiling.block},
+               queue, args, tiling, ahead);
+}
 
-cudaError_t start(const Launch& launch, NormForward args, Queue& queue) {
-  if (!launch.two_passes) return launch.start({}, queue.stream(), args);
+using Walk = RowLaunch<void (*)(NormForward, RowTiling, Meeting)>;
 
-  Floats<2>* sums = launch.allocate_sums(queue);
-  FUSEDOPS_TRY(launch.start({Pass::kFirst, sums}, queue.stream(), args));
+cudaError_t start(const Walk& walk, NormForward args, Queue& queue) {
+  if (!walk.two_passes) return walk.start({}, queue, args);
+
+  Floats<2>* sums = walk.allocate_sums(queue);
+  FUSEDOPS_TRY(walk.start({Pass::kFirst, sums}, queue, args));
   if (args.residual) {  // the first pass has added it
     args.input = args.sum;
     args.residual = nullptr;
   }
-  return launch.start({Pass::kSecond, sums}, queue.stream(), args);
+  return walk.start({Pass::kSecond, sums}, queue, args);
 }
 
 // A small matrix takes as long as one thread does, so there a thread gets less to do. So it does in
@@ -154,42 +164,62 @@ cudaError_t start(const Launch& launch, NormForward args, Queue& queue) {
 int plain_slots(const RowTiling& tiling, int multiprocessors) {
   const int64_t packs_each = tiling.rows * tiling.packs / multiprocessors;
   if (packs_each <= 256 && tiling.fits(1, kStackThreads)) return 1;
-  if (packs_each <= 2048 && tiling.fits(kFewSlots, kMaxPlainThreads / 2)) return kFewSlots;
+  if (packs_each <= 2048 && tiling.fits(kFewSlots, kMaxPlainThreads)) return kFewSlots;
   return tiling.packs <= 16 ? kFewSlots : kMaxSlots;
 }
 
-template <typename T, bool kCentered>
-cudaError_t choose_and_launch(const NormForward& args, Queue& queue) {
-  int multiprocessors;
-  FUSEDOPS_TRY(device_attribute(cudaDevAttrMultiProcessorCount, &multiprocessors));
-  RowTiling tiling(args.rows, args.width, kFullPack<T>);
+// Returns how many single elements of a ragged row a thread should take, or zero to move it in
+// packs. Packs pay once there are many, and the edge is a small part of the row.
+int element_slots(const RowTiling& tiling, int multiprocessors) {
+  constexpr int kSmallSlots = kElementSlots / 2;
+  const bool is_small = tiling.rows * tiling.width / multiprocessors <= 2048;
+  if (is_small && tiling.width <= kSmallSlots * kMaxPlainThreads) return kSmallSlots;
+  return tiling.packs < 12 ? kElementSlots : 0;
+}
 
-  if (tiling.edge == 0 && tiling.fits(kMaxSlots, kMaxPlainThreads) &&
-      !is_worth_spreading(tiling, multiprocessors)) {
+// A cluster has too few multiprocessors for such rows.
+template <typename T>
+bool suits_columns(const RowTiling& tiling, int multiprocessors) {
+  return has_few_rows(tiling, multiprocessors) && tiling.packs > 16384 &&
+         by_columns::can_hold<T, kFullPack<T>>(tiling.rows, tiling.width);
+}
+
+template <typename T, bool kCentered>
+cudaError_t choose_and_launch(const NormForward& args, const Gpu& gpu, Queue& queue) {
+  constexpr int N = kFullPack<T>;
+  const int multiprocessors = gpu.multiprocessors;
+  const RowTiling tiling(args.rows, args.width, N);
+
+  if (tiling.edge > 0) {
+    if (const int slots = element_slots(tiling, multiprocessors)) {
+      return launch_plain<T, kCentered, kElementSlots, 1>(args, slots, gpu, queue);
+    }
+  } else if (suits_columns<T>(tiling, multiprocessors)) {
+    return by_columns::launch<T>(args, gpu, queue);
+  } else if (tiling.fits(kMaxSlots, kMaxPlainThreads) &&
+             !is_worth_spreading(tiling, multiprocessors)) {
     const int slots = plain_slots(tiling, multiprocessors);
-    tiling.divide_row(slots, kMaxPlainThreads);
-    tiling.stack_rows(kStackThreads / tiling.block.x);
-    tiling.cover_rows();
-    const auto kernel = slots <= kFewSlots ? norm_forward_plain<T, kCentered, kFewSlots>
-                                           : norm_forward_plain<T, kCentered, kMaxSlots>;
-    return start({kernel, Form::kPlain, tiling}, args, queue);
+    return slots <= kFewSlots ? launch_plain<T, kCentered, kFewSlots, N>(args, slots, gpu, queue)
+                              : launch_plain<T, kCentered, kMaxSlots, N>(args, slots, gpu, queue);
   }
 
   return plan_walk(
       tiling, {multiprocessors, kMaxSlots, kMaxGeneralThreads, kStackThreads},
       [](const RowTiling& chosen) {
-        return Launch{norm_forward_general<T, kCentered>, Form::kGeneral, chosen};
+        return Walk{norm_forward_general<T, kCentered>, Form::kGeneral, chosen};
       },
-      [&](const Launch& launch) { return start(launch, args, queue); });
+      [&](const Walk& walk) { return start(walk, args, queue); });
 }
 
 }  // namespace
 
 cudaError_t run(const NormForward& args, Queue& queue) {
+  Gpu gpu;
+  FUSEDOPS_TRY(current_gpu(&gpu));
   return with_element_type(args.dtype, [&](auto element) {
     using T = decltype(element);
-    return args.centered ? choose_and_launch<T, true>(args, queue)
-                         : choose_and_launch<T, false>(args, queue);
+    return args.centered ? choose_and_launch<T, true>(args, gpu, queue)
+                         : choose_and_launch<T, false>(args, gpu, queue);
   });
 }
 

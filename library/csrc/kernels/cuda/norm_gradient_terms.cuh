@@ -2,14 +2,10 @@
 #pragma once
 
 #include "../norm.h"
+#include "divisor.cuh"
 #include "pack.cuh"
 
 namespace fusedops::cuda {
-
-struct RowStatistics {
-  float mean;  // only if centered
-  float rstd;
-};
 
 // Sums down the N columns of one piece.
 template <int N>
@@ -58,5 +54,19 @@ struct Terms {
     return grad;
   }
 };
+
+// A kernel for small matrices waits for memory, so it loses nothing if it serves both norms:
+// RMSNorm is then LayerNorm with a mean and an avg(g) of zero.
+template <typename T, int N>
+using EitherNormTerms = Terms<T, N, true>;
+
+inline __device__ RowStatistics load_statistics(const NormBackward& args, int row) {
+  return {args.centered ? args.mean[row] : 0.0f, args.rstd[row]};
+}
+
+inline __device__ Floats<2> either_norm_averages(const NormBackward& args, Floats<2> sums) {
+  const Divisor width(args.width);
+  return {args.centered ? width.divide(sums[0]) : 0.0f, width.divide(sums[1])};
+}
 
 }  // namespace fusedops::cuda

@@ -7,14 +7,16 @@ namespace fusedops::cuda {
 // Sums within each run of `lanes` threads, a power of two. The whole warp must call it.
 template <int K>
 __device__ Floats<K> warp_sum(Floats<K> values, int lanes = kWarpSize) {
-#pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+  const auto add_from = [&](int distance) {
 #pragma unroll
     for (int k = 0; k < K; ++k) {
       const float other = __shfl_xor_sync(0xffffffff, values[k], distance);
       if (distance < lanes) values[k] += other;
     }
-  }
+  };
+  add_from(1), add_from(2);
+  // A branch costs about what a shuffle does, so there is only one.
+  if (lanes > 4) add_from(4), add_from(8), add_from(16);
   return values;
 }
 
@@ -29,9 +31,9 @@ __device__ Floats<K> sum_of_terms(int count, Term term) {
 
 // Sums over the threads of a block that share a row: those with one threadIdx.y. They are part of a
 // warp or a whole number of warps. Every thread of the block must make the same calls.
-template <int K>
 class RowReducer {
  public:
+  template <int K>
   __device__ Floats<K> sum(Floats<K> values) {
     values = warp_sum(values, blockDim.x);
     if (blockDim.x <= kWarpSize) return values;
@@ -45,7 +47,8 @@ class RowReducer {
     turn_ ^= 1;
     if (lane == 0) of_warp[threadIdx.x / kWarpSize] = values;
     __syncthreads();
-    return warp_sum(lane < warps ? of_warp[lane] : Floats<K>{});
+    const int lanes = warps <= 4 ? 4 : kWarpSize, warp = lane & (lanes - 1);
+    return warp_sum(warp < warps ? of_warp[warp] : Floats<K>{}, lanes);
   }
 
  private:

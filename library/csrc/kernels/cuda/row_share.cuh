@@ -9,30 +9,35 @@ namespace fusedops::cuda {
 
 // A piece is what a thread moves at once: a pack, or an element of the edge. The two kinds have the
 // same methods, so a kernel states each step once. A parameter is a vector as wide as the matrix.
-template <typename T>
+template <typename T, int N = kFullPack<T>>
 struct PackPiece {
-  static constexpr int kSize = kFullPack<T>;
+  static constexpr int kSize = N;
+  using Bits = typename Pack<T, N>::Bits;
   int slot;
   int position;               // among the block's elements of the row
   int64_t in_row, in_matrix;  // where slot 0 lies, in packs
   uint32_t bytes_further;     // kept apart, so that the slots share the 64-bit arithmetic
 
-  __device__ Pack<T> load(const void* matrix) const { return {*address(matrix, in_matrix)}; }
-  __device__ void store(void* matrix, Pack<T> pack) const {
-    *const_cast<uint4*>(address(matrix, in_matrix)) = pack.bits;
+  __device__ Pack<T, N> load(const void* matrix) const { return {*address(matrix, in_matrix)}; }
+  __device__ void store(void* matrix, Pack<T, N> pack) const {
+    *const_cast<Bits*>(address(matrix, in_matrix)) = pack.bits;
   }
   __device__ void copy_async(uint4* to, const void* matrix) const {
     __pipeline_memcpy_async(to, address(matrix, in_matrix), sizeof(uint4));
   }
+  __device__ void prefetch(const void* matrix, const void* parameter) const {
+    prefetch_line(address(matrix, in_matrix));
+    prefetch_line(address(parameter, in_row));
+  }
   // The aligned pack in which this piece's columns start. In a plain row it is those columns.
-  __device__ Pack<T> load_parameter(const void* parameter) const {
+  __device__ Pack<T, N> load_parameter(const void* parameter) const {
     return {*address(parameter, in_row)};
   }
 
  private:
-  __device__ const uint4* address(const void* tensor, int64_t pack) const {
-    const char* slot_0 = static_cast<const char*>(tensor) + pack * sizeof(uint4);
-    return reinterpret_cast<const uint4*>(slot_0 + bytes_further);
+  __device__ const Bits* address(const void* tensor, int64_t pack) const {
+    const char* slot_0 = static_cast<const char*>(tensor) + pack * sizeof(Bits);
+    return reinterpret_cast<const Bits*>(slot_0 + bytes_further);
   }
 };
 
@@ -59,8 +64,8 @@ struct PerPiece {
   OfPack packs[kSlots];
   OfEdge edge;
 
-  template <typename T>
-  __device__ OfPack& operator[](PackPiece<T> piece) {
+  template <typename T, int N>
+  __device__ OfPack& operator[](PackPiece<T, N> piece) {
     return packs[piece.slot];
   }
   template <typename T>
@@ -69,13 +74,12 @@ struct PerPiece {
   }
 };
 
-template <typename T, Form kForm, int kSlots = kMaxSlots>
+template <typename T, Form kForm, int kSlots = kMaxSlots, int N = kFullPack<T>>
 class RowShare {
   static constexpr bool kGeneral = kForm == Form::kGeneral;
-  static constexpr int N = kFullPack<T>;
 
  public:
-  using Values = PerPiece<Pack<T>, Pack<T, 1>, kSlots>;
+  using Values = PerPiece<Pack<T, N>, Pack<T, 1>, kSlots>;
 
   __device__ explicit RowShare(const RowTiling& tiling)
       : tiling_(tiling),
@@ -114,6 +118,19 @@ class RowShare {
     return values;
   }
 
+  // Asks the L2 cache for the block's packs of a row.
+  __device__ void prefetch_row(const void* matrix, int64_t row) const {
+    if (threadIdx.x > 0 || row >= tiling_.rows || packs_ == 0) return;
+    const int64_t pack = row_start(row) + first_pack_;
+    prefetch_packs(static_cast<const uint4*>(matrix) + pack, packs_ * sizeof(uint4));
+  }
+
+  // Asks it for the thread's pieces of a row and of a parameter. That also works out their
+  // addresses, which a small kernel would otherwise do after its wait.
+  __device__ void prefetch_pieces(int64_t row, const void* matrix, const void* parameter) const {
+    for_each_piece(row, [&](auto piece) { piece.prefetch(matrix, parameter); });
+  }
+
   // A parameter's values at this thread's columns, or zeros if it is absent. Shifting apart from
   // loading keeps the slots free of branches, so that all the loads are under way at once.
   __device__ Values load_parameter(const void* parameter) const {
@@ -144,16 +161,15 @@ class RowShare {
  private:
   template <typename Visit>
   __device__ void visit_pieces(int64_t row, bool exists, Visit visit) const {
-    const int64_t row_start =
-        kGeneral ? static_cast<uint64_t>(row * tiling_.width + head_) / N : row * packs_;
-    const int64_t in_row = first_pack_ + threadIdx.x;
+    const int64_t in_row = first_pack_ + threadIdx.x, in_matrix = row_start(row) + in_row;
     const int packs = exists ? packs_ : 0;
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
       const uint32_t further = slot * blockDim.x;
       const int pack = threadIdx.x + further;
       if (pack < packs) {
-        visit(PackPiece<T>{slot, pack * N, in_row, row_start + in_row, further * kAlignment});
+        const uint32_t bytes_further = further * sizeof(Pack<T, N>);
+        visit(PackPiece<T, N>{slot, pack * N, in_row, in_matrix, bytes_further});
       }
     }
     if constexpr (kGeneral) {
@@ -165,6 +181,10 @@ class RowShare {
     }
   }
 
+  // In packs.
+  __device__ int64_t row_start(int64_t row) const {
+    return kGeneral ? static_cast<uint64_t>(row * tiling_.width + head_) / N : row * packs_;
+  }
   __device__ int period_bits() const { return kGeneral ? tiling_.period_bits : 0; }
   __device__ int rows_above() const { return threadIdx.y << period_bits(); }
   __device__ int edge() const { return kGeneral && segment() == 0 ? tiling_.edge : 0; }

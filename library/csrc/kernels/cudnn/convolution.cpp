@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <climits>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 
 namespace fusedops::cudnn {
 namespace {
@@ -41,7 +43,9 @@ struct Descriptors {
   Owned<cudnnConvolutionStruct> operation =
       create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
 
-  Descriptors(const Convolution& c, int batch) {
+  int batch;
+
+  Descriptors(const Convolution& c, int batch) : batch(batch) {
     const auto layout = c.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     const auto type = c.dtype == DType::kFloat32   ? CUDNN_DATA_FLOAT
                       : c.dtype == DType::kFloat16 ? CUDNN_DATA_HALF
@@ -98,22 +102,42 @@ void* workspace(cuda::Queue& queue, size_t bytes) {
   return queue.scratch(ceil_div(bytes, sizeof(float)));
 }
 
+// Calls `ask()` once for each convolution, since cuDNN takes longer to answer than a small
+// convolution takes to run. Each `ask` has a table of its own in each thread.
+template <typename Ask>
+auto remembered(const Convolution& c, int batch, cudnnHandle_t handle, Ask ask) {
+  constexpr size_t kMostAnswers = 1024;
+  auto key = std::tuple(handle, batch, c.dtype, c.input, c.weight, c.stride, c.padding, c.dilation,
+                        c.groups, c.channels_last, c.allow_tf32);
+  thread_local std::map<decltype(key), decltype(ask())> answers;
+  if (const auto known = answers.find(key); known != answers.end()) return known->second;
+  if (answers.size() == kMostAnswers) answers.clear();
+  return answers[key] = ask();
+}
+
+std::pair<cudnnConvolutionFwdAlgo_t, size_t> choose_forward(cudnnHandle_t handle,
+                                                            const Descriptors& d) {
+  size_t bytes;
+  auto algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+  const auto query = [&] {
+    return cudnnGetConvolutionForwardWorkspaceSize(handle, d.input.get(), d.weight.get(),
+                                                   d.operation.get(), d.output.get(), algorithm,
+                                                   &bytes);
+  };
+  if (query() != CUDNN_STATUS_SUCCESS) {  // the slower form takes more shapes
+    algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+    check(query(), "cudnnGetConvolutionForwardWorkspaceSize");
+  }
+  return {algorithm, bytes};
+}
+
 }  // namespace
 
 void forward(const Convolution& convolution, const void* input, const void* weight, void* output,
              cudnnHandle_t handle, cuda::Queue& queue) {
   for_each_part(convolution, [&](const Descriptors& d, Offsets offsets) {
-    size_t bytes;
-    auto algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-    const auto query = [&] {
-      return cudnnGetConvolutionForwardWorkspaceSize(handle, d.input.get(), d.weight.get(),
-                                                     d.operation.get(), d.output.get(), algorithm,
-                                                     &bytes);
-    };
-    if (query() != CUDNN_STATUS_SUCCESS) {  // the slower form takes more shapes
-      algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-      check(query(), "cudnnGetConvolutionForwardWorkspaceSize");
-    }
+    const auto [algorithm, bytes] =
+        remembered(convolution, d.batch, handle, [&] { return choose_forward(handle, d); });
     FUSEDOPS_CUDNN(cudnnConvolutionForward, handle, &kOne, d.input.get(),
                    advance(input, offsets.input), d.weight.get(), weight, d.operation.get(),
                    algorithm, workspace(queue, bytes), bytes, &kZero, d.output.get(),
@@ -125,9 +149,12 @@ void input_gradient(const Convolution& convolution, const void* grad_output, con
                     void* grad_input, cudnnHandle_t handle, cuda::Queue& queue) {
   constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
   for_each_part(convolution, [&](const Descriptors& d, Offsets offsets) {
-    size_t bytes;
-    FUSEDOPS_CUDNN(cudnnGetConvolutionBackwardDataWorkspaceSize, handle, d.weight.get(),
-                   d.output.get(), d.operation.get(), d.input.get(), kAlgorithm, &bytes);
+    const size_t bytes = remembered(convolution, d.batch, handle, [&] {
+      size_t needed;
+      FUSEDOPS_CUDNN(cudnnGetConvolutionBackwardDataWorkspaceSize, handle, d.weight.get(),
+                     d.output.get(), d.operation.get(), d.input.get(), kAlgorithm, &needed);
+      return needed;
+    });
     FUSEDOPS_CUDNN(cudnnConvolutionBackwardData, handle, &kOne, d.weight.get(), weight,
                    d.output.get(), advance(grad_output, offsets.output), d.operation.get(),
                    kAlgorithm, workspace(queue, bytes), bytes, &kZero, d.input.get(),
@@ -139,9 +166,12 @@ void weight_gradient(const Convolution& convolution, const void* grad_output, co
                      void* grad_weight, cudnnHandle_t handle, cuda::Queue& queue) {
   constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
   for_each_part(convolution, [&](const Descriptors& d, Offsets offsets) {
-    size_t bytes;
-    FUSEDOPS_CUDNN(cudnnGetConvolutionBackwardFilterWorkspaceSize, handle, d.input.get(),
-                   d.output.get(), d.operation.get(), d.weight.get(), kAlgorithm, &bytes);
+    const size_t bytes = remembered(convolution, d.batch, handle, [&] {
+      size_t needed;
+      FUSEDOPS_CUDNN(cudnnGetConvolutionBackwardFilterWorkspaceSize, handle, d.input.get(),
+                     d.output.get(), d.operation.get(), d.weight.get(), kAlgorithm, &needed);
+      return needed;
+    });
     const float* keep_earlier_parts = offsets.input == 0 ? &kZero : &kOne;
     FUSEDOPS_CUDNN(cudnnConvolutionBackwardFilter, handle, &kOne, d.input.get(),
                    advance(input, offsets.input), d.output.get(),

@@ -10,6 +10,7 @@ constexpr int kThreads = 256;
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) channel_bias_relu(const ChannelBiasRelu args) {
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  await_previous_kernel();
   if (index * N >= args.size) return;
   Floats<N> x = Pack<T, N>::load(args.data, index).widen();
 
@@ -33,8 +34,7 @@ cudaError_t run(const ChannelBiasRelu& args, Queue& queue) {
     using T = decltype(element);
     const int pack = args.size % kFullPack<T> == 0 ? kFullPack<T> : 1;
     const auto kernel = pack == 1 ? channel_bias_relu<T, 1> : channel_bias_relu<T, kFullPack<T>>;
-    kernel<<<ceil_div(args.size / pack, kThreads), kThreads, 0, queue.stream()>>>(args);
-    return cudaGetLastError();
+    return start(kernel, {dim3(ceil_div(args.size / pack, kThreads)), kThreads}, queue, args);
   });
 }
 

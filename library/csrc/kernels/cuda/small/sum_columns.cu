@@ -11,6 +11,7 @@ __global__ void __launch_bounds__(kColumns* kSlices)
   __shared__ float slices[kSlices][kColumns];
   const int64_t column = int64_t{blockIdx.x} * kColumns + threadIdx.x;
   const float* matrix = partials + blockIdx.y * width * count;
+  await_previous_kernel();
 
   float total = 0;
   if (column < width) {
@@ -27,11 +28,10 @@ __global__ void __launch_bounds__(kColumns* kSlices)
 
 template <typename T, int kColumns, int kSlices>
 cudaError_t launch(const float* partials, int count, int64_t width, ColumnTotals totals,
-                   cudaStream_t stream) {
-  const dim3 grid(ceil_div(width, kColumns), totals.second ? 2 : 1), block(kColumns, kSlices);
-  sum_columns_kernel<T, kColumns, kSlices>
-      <<<grid, block, 0, stream>>>(partials, count, width, totals);
-  return cudaGetLastError();
+                   Queue& queue) {
+  const dim3 blocks(ceil_div(width, kColumns), totals.second ? 2 : 1), threads(kColumns, kSlices);
+  return start(sum_columns_kernel<T, kColumns, kSlices>, {blocks, threads}, queue, partials, count,
+               width, totals);
 }
 
 }  // namespace
@@ -42,8 +42,8 @@ cudaError_t sum_columns(const float* partials, int count, int64_t width, DType d
   const bool is_flat = width >= 256 * int64_t{count};
   return with_element_type(dtype, [&](auto element) {
     using T = decltype(element);
-    return is_flat ? launch<T, 128, 2>(partials, count, width, totals, queue.stream())
-                   : launch<T, 32, 32>(partials, count, width, totals, queue.stream());
+    return is_flat ? launch<T, 128, 2>(partials, count, width, totals, queue)
+                   : launch<T, 32, 32>(partials, count, width, totals, queue);
   });
 }
 

@@ -1,0 +1,40 @@
+// The arithmetic of the norms' forward pass, around that of norm_moments.cuh.
+#pragma once
+
+#include "../norm.h"
+#include "norm_moments.cuh"
+
+namespace fusedops::cuda {
+
+template <typename T, int N>
+__device__ Pack<T, N> add(Pack<T, N> a, Pack<T, N> b) {
+  Floats<N> sum = a.widen();
+  sum += b.widen();
+  return Pack<T, N>::narrow(sum);
+}
+
+inline __device__ RowStatistics statistics_of(const NormForward& args, Moments moments,
+                                              Divisor width) {
+  const float variance = width.divide(moments.squares);
+  return {moments.mean, rsqrtf(variance + args.eps)};
+}
+
+inline __device__ void store_statistics(const NormForward& args, int64_t row,
+                                        RowStatistics statistics) {
+  if (args.mean) args.mean[row] = statistics.mean;
+  if (args.rstd) args.rstd[row] = statistics.rstd;
+}
+
+template <typename T, int N>
+__device__ Pack<T, N> normalize(const NormForward& args, RowStatistics row, Pack<T, N> input,
+                                Pack<T, N> weight, Pack<T, N> bias) {
+  const Floats<N> gamma = weight.widen(), beta = bias.widen();
+  Floats<N> x = input.widen();
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    x[i] = (x[i] - row.mean) * row.rstd * (gamma[i] + args.gamma_offset) + beta[i];
+  }
+  return Pack<T, N>::narrow(x);
+}
+
+}  // namespace fusedops::cuda

@@ -1,0 +1,126 @@
+#include "runtime.h"
+
+#include <map>
+#include <tuple>
+
+namespace fusedops::cuda {
+namespace {
+
+constexpr int kStaticSharedBytes = 1024;  // RowReducer's and ClusterGather's
+constexpr int kFirstToCaptureOverlap = 12030;
+
+// Calls `ask(device, &answer)` only once for each device and key. Each `ask` has a table of its
+// own in each thread, so no lock is needed.
+template <typename Key, typename Answer, typename Ask>
+cudaError_t remembered(const Key& key, Answer* answer, Ask ask) {
+  thread_local std::map<std::pair<int, Key>, Answer> answers;
+  int device;
+  FUSEDOPS_TRY(cudaGetDevice(&device));
+  if (const auto known = answers.find({device, key}); known != answers.end()) {
+    *answer = known->second;
+    return cudaSuccess;
+  }
+  // Taking the error keeps the caller's next check from reporting it again.
+  if (const cudaError_t status = ask(device, answer); status != cudaSuccess) {
+    cudaGetLastError();
+    return status;
+  }
+  answers[{device, key}] = *answer;
+  return cudaSuccess;
+}
+
+struct Abilities {
+  bool clusters, overlap;
+};
+
+cudaError_t abilities_of(const void* kernel, Abilities* abilities) {
+  return remembered(kernel, abilities, [&](int, Abilities* answer) {
+    // The GPU's age is not enough to go by: a new one may run code that was built for an old one.
+    cudaFuncAttributes compiled;
+    int driver;
+    FUSEDOPS_TRY(cudaFuncGetAttributes(&compiled, kernel));
+    FUSEDOPS_TRY(cudaDriverGetVersion(&driver));
+    answer->clusters = compiled.ptxVersion >= 90;
+    answer->overlap = compiled.ptxVersion >= 90 && driver >= kFirstToCaptureOverlap;
+    return cudaSuccess;
+  });
+}
+
+cudaLaunchConfig_t config_of(const Grid& grid) {
+  return {grid.blocks, grid.threads, static_cast<size_t>(grid.shared_bytes)};
+}
+
+cudaLaunchAttribute cluster_shape(const Grid& grid) {
+  cudaLaunchAttribute attribute = {cudaLaunchAttributeClusterDimension};
+  attribute.val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
+  return attribute;
+}
+
+cudaLaunchAttribute early_start() {
+  cudaLaunchAttribute attribute = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  return attribute;
+}
+
+cudaError_t resident_clusters(const void* kernel, const Grid& grid, int* count) {
+  *count = 0;
+  Abilities abilities;
+  FUSEDOPS_TRY(abilities_of(kernel, &abilities));
+  if (!abilities.clusters) return cudaSuccess;
+
+  FUSEDOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  cudaLaunchConfig_t config = config_of(grid);
+  int largest;
+  FUSEDOPS_TRY(cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &config));
+  if (largest < grid.cluster_blocks) return cudaSuccess;
+  cudaLaunchAttribute cluster = cluster_shape(grid);
+  config.attrs = &cluster;
+  config.numAttrs = 1;
+  return cudaOccupancyMaxActiveClusters(count, kernel, &config);
+}
+
+}  // namespace
+
+cudaError_t current_gpu(Gpu* gpu) {
+  return remembered(std::tuple(), gpu, [](int device, Gpu* answer) {
+    int shared_bytes;
+    FUSEDOPS_TRY(
+        cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    answer->shared_limit = shared_bytes - kStaticSharedBytes;
+    return cudaDeviceGetAttribute(&answer->multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  });
+}
+
+cudaError_t resident_count(const void* kernel, const Grid& grid, int* count) {
+  const int threads = grid.threads.x * grid.threads.y;
+  const std::tuple key(kernel, threads, grid.shared_bytes, grid.cluster_blocks);
+  return remembered(key, count, [&](int, int* answer) {
+    Gpu gpu;
+    FUSEDOPS_TRY(current_gpu(&gpu));
+    if (grid.shared_bytes > 0) {  // the limit and not this grid's need, as it holds for every grid
+      FUSEDOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        gpu.shared_limit));
+    }
+    if (grid.cluster_blocks > 1) return resident_clusters(kernel, grid, answer);
+    FUSEDOPS_TRY(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(answer, kernel, threads, grid.shared_bytes));
+    *answer *= gpu.multiprocessors;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t start_kernel(const void* kernel, const Grid& grid, cudaStream_t stream,
+                         void** arguments) {
+  Abilities abilities;
+  FUSEDOPS_TRY(abilities_of(kernel, &abilities));
+  cudaLaunchAttribute attributes[2];
+  cudaLaunchConfig_t config = config_of(grid);
+  config.stream = stream;
+  config.attrs = attributes;
+  if (grid.cluster_blocks > 1) attributes[config.numAttrs++] = cluster_shape(grid);
+  if (abilities.overlap && grid.may_start_early) attributes[config.numAttrs++] = early_start();
+  cudaLaunchKernelExC(&config, kernel, arguments);
+  return cudaGetLastError();
+}
+
+}  // namespace fusedops::cuda
