@@ -4,6 +4,7 @@ Where an edge depends on the number of multiprocessors, it is that of a GPU with
 """
 
 import pytest
+import torch
 from numerics import cases
 from numerics.sizes import Size, over
 
@@ -18,8 +19,12 @@ def device():
 
 
 @over(
-    # Up to 32, 64 or 128 rows, by the op and the width, backward needs no second launch.
-    *(Size(rows, 37, extra) for rows in (1, 2, 17, 32, 33, 64, 65, 128, 129) for extra in (0, 1)),
+    # Up to 32 to 256 rows, by the op and the width, backward needs no second launch.
+    *(
+        Size(rows, 37, extra)
+        for rows in (1, 2, 17, 32, 33, 64, 65, 128, 129, 256, 257)
+        for extra in (0, 1)
+    ),
     *(Size(131, packs, extra) for packs, extra in ((0, 1), (0, 3), (1, 0), (3, 0))),
 )
 @both_forms
@@ -35,6 +40,10 @@ def test_few_rows(check, activation, size, dtype):
 @both_forms
 def test_threads_that_take_several_rows(check, activation, size, dtype):
     check(cases.bias_activation(activation, size.shape(dtype)), dtype)
+
+
+def test_threads_that_take_two_steps(check):
+    check(cases.bias_activation("relu", (8501, 4096)), torch.float32)
 
 
 @over(Size(17, 37), Size(129, 37, 1))

@@ -64,7 +64,7 @@ def test_rows_that_share_a_warp(check, op, size, dtype):
 @over(
     *(Size(601, 125, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
     *(Size(131, packs, 3) for packs in (0, 1, 2)),  # all edge, and the first with a whole pack
-    *(Size(rows, 1100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
+    *(Size(rows, 2100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
     Size(9001, 12, 1),  # the widest of many rows that forward moves element by element
     Size(9001, 13, 1),
     Size(601, 129, 1),  # the widest row of one warp
@@ -82,7 +82,8 @@ def test_ragged_rows(check, op, size, dtype):
     Size(16, 1025),
     Size(17, 1025),
     *(Size(3, packs, 3) for packs in (0, 1, 15)),
-    *(Size(3, packs, 1) for packs in (511, 512, 1023, 1024)),  # a block holds 4096 single elements
+    # A block holds 4096 single elements backward, and 8192 forward.
+    *(Size(3, packs, 1) for packs in (511, 512, 1023, 1024, 2047, 2048)),
 )
 @both_forms
 def test_few_rows(check, op, size, dtype):
@@ -91,8 +92,12 @@ def test_few_rows(check, op, size, dtype):
 
 @over(
     *(Size(rows, 2049) for rows in (1, 2, 5, 33, 128, 129)),  # each row needs a thread of a block
-    *(Size(rows, 1100, 1) for rows in (5, 32, 33, 64, 65)),  # a block holds fewer single elements
-    *(Size(rows, 16385) for rows in (1, 2, 5, 16, 17)),  # forward takes up to 16 very wide rows
+    *(
+        Size(rows, 1100, 1) for rows in (2, 3, 32, 33, 64, 65)
+    ),  # a block holds fewer single elements
+    *(Size(rows, 16385) for rows in (1, 2, 5)),  # forward goes down the columns from 16384 packs
+    Size(1, 16383),
+    *(Size(rows, 4097) for rows in (31, 32, 33, 34)),  # or from 131072 in all, in up to 33 rows
     Size(16, 32768),  # the largest matrix
     Size(1, 100001),  # more segments than a warp has threads
 )

@@ -38,8 +38,9 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
   constexpr int kHalves = kGated ? 2 : 1, kRows = kRowsInFlight<N, kGated>;
   const int64_t pieces = tiling.pieces, column = tiling.column(), first = tiling.lane() * rows_each;
   int rows = column < pieces ? min(args.rows - first, int64_t{rows_each}) : 0;
-  int64_t in_input = first * kHalves * pieces + column, in_output = first * pieces + column;
-  if (rows > 0 && is_small_grid()) prefetch_line(Pack<T, N>::address(args.input, in_input));
+  ColumnCursor<T, N> input(args.input, first * kHalves * pieces + column, pieces);
+  ColumnCursor<T, N> output(args.output, first * pieces + column, pieces);
+  if (rows > 0 && is_small_grid(gridDim, blockDim)) input.prefetch();
   await_previous_kernel();
   if (rows <= 0) return;
 
@@ -50,15 +51,13 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
 #pragma unroll
-      for (int half = 0; half < kHalves; ++half, in_input += pieces) {
-        if (r < rows) x[r][half] = Pack<T, N>::load(args.input, in_input);
-      }
+      for (int half = 0; half < kHalves; ++half) input.load_if(r < rows, x[r][half]);
     }
     Floats<N> bias[kHalves];
     stored_bias.widen(bias);
 
 #pragma unroll
-    for (int r = 0; r < kRows; ++r, in_output += pieces) {
+    for (int r = 0; r < kRows; ++r) {
       if (r >= rows) return;
       Floats<N> left = x[r][0].widen();
       const Floats<N> right = x[r][kHalves - 1].widen();
@@ -67,7 +66,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
         left[i] = Function::forward(left[i] + bias[0][i]);
         if constexpr (kGated) left[i] *= right[i] + bias[1][i];
       }
-      Pack<T, N>::narrow(left).store(args.output, in_output);
+      output.store(left);
     }
   }
 }
@@ -85,7 +84,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
   };
   const int64_t end = has_column ? args.rows : 0;
   int64_t first = tiling.lane() * rows_each;
-  if (first < end) prefetch_line(Pack<T, N>::address(args.input, input_index(first, 0)));
+  if (first < end) ColumnCursor<T, N>(args.input, input_index(first, 0), 0).prefetch();
   await_previous_kernel();
 
   Bias<T, N, kHalves> stored_bias(has_column ? args.bias : nullptr, column, pieces);
@@ -93,15 +92,15 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
 #pragma unroll 1
   for (; first < end; first += lanes * rows_each) {
     const int rows = min(end - first, int64_t{rows_each});
+    ColumnCursor<T, N> input(args.input, input_index(first, 0), pieces);
+    ColumnCursor<T, N> grad_input(args.grad_input, input_index(first, 0), pieces);
+    ColumnCursor<T, N> grad_outputs(args.grad_output, first * pieces + column, pieces);
     Pack<T, N> x[kRows][kHalves], grad_output[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (r >= rows) continue;
-      grad_output[r] = Pack<T, N>::load(args.grad_output, (first + r) * pieces + column);
+      grad_outputs.load_if(r < rows, grad_output[r]);
 #pragma unroll
-      for (int half = 0; half < kHalves; ++half) {
-        x[r][half] = Pack<T, N>::load(args.input, input_index(first + r, half));
-      }
+      for (int half = 0; half < kHalves; ++half) input.load_if(r < rows, x[r][half]);
     }
     Floats<N> bias[kHalves];
     stored_bias.widen(bias);
@@ -124,7 +123,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
       }
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
-        Pack<T, N>::narrow(grad[half]).store(args.grad_input, input_index(first + r, half));
+        grad_input.store(grad[half]);
         grad_bias[half] += grad[half];
       }
     }
@@ -145,12 +144,20 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
 
 constexpr int kBusyThreads = 480;  // on a multiprocessor
 
+template <int N, bool kGated>
+int forward_rows_each(int64_t pieces, const Gpu& gpu) {
+  // With few single elements each, blocks would end faster than the GPU can start them.
+  if (N == 1) return pieces_per_thread(pieces, kBusyThreads / 2, 16, gpu);
+  // A second step spreads a thread's setup further, which only a very large matrix gains by.
+  constexpr int kRows = kRowsInFlight<N, kGated>;
+  if (!kGated && pieces / gpu.multiprocessors > 65536) return 2 * kRows;
+  return pieces_per_thread(pieces, kBusyThreads, kRows, gpu);
+}
+
 template <typename T, int N, typename Function, bool kGated>
 cudaError_t launch(const ActivationForward& args, const Gpu& gpu, Queue& queue) {
-  // With fewer single elements, blocks would end faster than the GPU can start them.
-  constexpr int kMostRows = N == 1 ? 16 : kRowsInFlight<N, kGated>;
   const ColumnTiling tiling(args.width / N);
-  const int rows_each = pieces_per_thread(args.rows * tiling.pieces, kBusyThreads, kMostRows, gpu);
+  const int rows_each = forward_rows_each<N, kGated>(args.rows * tiling.pieces, gpu);
   const int64_t bands = ceil_div(args.rows, tiling.block.y * rows_each);
   return start(activation_forward<T, N, Function, kGated>, tiling.grid(bands), queue, args, tiling,
                rows_each);
@@ -168,9 +175,9 @@ struct Descent {
 // launch.
 Descent plan_descent(int64_t rows, int64_t pieces, int piece_bytes, int rows_in_flight, int blocks,
                      const Gpu& gpu) {
-  constexpr int kManyRows = 16, kStepsOfALoneBand = 2;
+  constexpr int kManyRows = 16, kManyLanes = 32, kStepsOfALoneBand = 2;
   const bool is_small = rows * pieces < int64_t{blocks} * ColumnTiling::kThreads * kManyRows;
-  const int most_lanes = is_small ? std::min(kManyRows, ColumnTiling::most_lanes(piece_bytes)) : 1;
+  const int most_lanes = is_small ? std::min(kManyLanes, ColumnTiling::most_lanes(piece_bytes)) : 1;
   const bool is_lone = rows <= kStepsOfALoneBand * most_lanes * rows_in_flight;
 
   int rows_each = pieces_per_thread(rows * pieces, kBusyThreads, rows_in_flight, gpu);

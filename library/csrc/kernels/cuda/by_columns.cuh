@@ -11,7 +11,10 @@
 namespace fusedops::cuda::by_columns {
 
 constexpr int kMaxRows = ColumnTiling::kThreads;  // each needs a thread to add up its segments
-constexpr int kSegmentThreads = 256;
+
+// Smaller pieces make more segments, and so need larger blocks.
+template <int N>
+constexpr int kSegmentThreads = N < 8 ? 1024 : 256;
 
 // The most pieces that a thread has: along a row in the first kernel, down a column in the second.
 template <int N>
@@ -33,9 +36,13 @@ class Plan {
  public:
   Plan(int rows, int width, const Gpu& gpu, Queue& queue)
       : rows_(rows), pieces_(width / N), columns_(pieces_, choose_lanes(gpu)) {
-    const int slots = pieces_per_thread(rows * pieces_, /*threads=*/120, kSlots<N>, gpu);
-    const int warps = ceil_div(pieces_, slots * kWarpSize);
-    segment_threads_ = std::min(warps * kWarpSize, kSegmentThreads);
+    const int slots = pieces_per_thread(rows * pieces_, /*threads=*/60, kSlots<N>, gpu);
+    // Every block of the second kernel reads the sums of all segments, so those should be few:
+    // about one for each multiprocessor.
+    const int per_row = std::max(gpu.multiprocessors / rows, 1);
+    const int warps = ceil_div(pieces_, per_row * slots * kWarpSize);
+    segment_threads_ =
+        std::clamp<int>(warps * kWarpSize, ColumnTiling::kThreads, +kSegmentThreads<N>);
     segment_pieces_ = slots * segment_threads_;
     segments_ = ceil_div(pieces_, segment_pieces_);
     adders_ = std::min(kMaxRows / ceil_to_power_of_2(rows), kWarpSize);
@@ -87,23 +94,26 @@ class Plan {
     const int thread = threadIdx.y * blockDim.x + threadIdx.x;
     const int row = min(thread / adders_, rows_ - 1), first = thread % adders_;
     const bool is_first = first == 0 && thread / adders_ < rows_;
+    const bool warp_has_row = thread / kWarpSize * kWarpSize < rows_ * adders_;
     const auto add_up = [&](auto term) {
       decltype(term(0)) sum = {};
-#pragma unroll 2
+#pragma unroll 4
       for (int segment = first; segment < segments_; segment += adders_) sum += term(segment);
       return warp_sum(sum, adders_);
     };
     await_previous_kernel();
 
-    const Floats<2> result = finish(sums_ + row * segments_, add_up);
-    if (is_first) results[row] = result;
+    if (warp_has_row) {
+      const Floats<2> result = finish(sums_ + row * segments_, add_up);
+      if (is_first) results[row] = result;
+    }
     __syncthreads();
     return results;
   }
 
  private:
   int choose_lanes(const Gpu& gpu) const {
-    const int rows_each = pieces_per_thread(rows_ * pieces_, /*threads=*/480, kSlots<N>, gpu);
+    const int rows_each = pieces_per_thread(rows_ * pieces_, /*threads=*/120, kSlots<N>, gpu);
     return std::min<int>(ceil_div(rows_, rows_each), kMaxLanes<T, N>);
   }
 

@@ -42,6 +42,32 @@ struct ColumnTiling {
   __device__ int64_t lane() const { return int64_t{band()} * blockDim.y + threadIdx.y; }
 };
 
+// Goes down one column of a matrix. Stepping an address costs far less than working each one out.
+template <typename T, int N>
+class ColumnCursor {
+ public:
+  // Both count pieces.
+  __device__ ColumnCursor(const void* matrix, int64_t index, int64_t step)
+      : at_(static_cast<char*>(const_cast<void*>(matrix)) + index * sizeof(Pack<T, N>)),
+        step_(step * sizeof(Pack<T, N>)) {}
+
+  __device__ void prefetch() const { prefetch_line(at_); }
+
+  // Each of these moves on by one step.
+  __device__ void load_if(bool wanted, Pack<T, N>& piece) {
+    if (wanted) piece = Pack<T, N>::load(at_, 0);
+    at_ += step_;
+  }
+  __device__ void store(const Floats<N>& values) {
+    Pack<T, N>::narrow(values).store(at_, 0);
+    at_ += step_;
+  }
+
+ private:
+  char* at_;
+  int64_t step_;
+};
+
 // Leaves the block's totals in the `sums` of its first lane. The whole block must call this.
 template <int kVectors, int N>
 __device__ void add_up_lanes(Floats<N> (&sums)[kVectors]) {

@@ -150,7 +150,9 @@ cudaError_t launch_walk(const NormBackward& args, const Gpu& gpu, Queue& queue) 
 template <typename T, int N>
 cudaError_t choose_and_launch(const NormBackward& args, const Gpu& gpu, Queue& queue) {
   if (few_rows::can_hold<N>(args)) return few_rows::launch<T, N>(args, queue);
-  if (by_columns::can_hold<T, N>(args.rows, args.width)) {
+  // A cluster is quicker on one or two ragged rows, where it leaves few partial sums.
+  const bool is_left_to_clusters = N == 1 && args.rows <= 2;
+  if (!is_left_to_clusters && by_columns::can_hold<T, N>(args.rows, args.width)) {
     return by_columns::launch<T, N>(args, gpu, queue);
   }
   return args.centered ? launch_walk<T, true>(args, gpu, queue)

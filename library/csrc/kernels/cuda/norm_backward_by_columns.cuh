@@ -9,7 +9,7 @@
 namespace fusedops::cuda::by_columns {
 
 template <typename T, int N>
-__global__ void __launch_bounds__(kSegmentThreads)
+__global__ void __launch_bounds__(kSegmentThreads<N>)
     sum_segments(const NormBackward args, const Plan<T, N> plan) {
   await_previous_kernel();
   const RowStatistics statistics = load_statistics(args, blockIdx.y);

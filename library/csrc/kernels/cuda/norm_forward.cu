@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kFewSlots = 2;
 constexpr int kElementSlots = 8;  // of a plain kernel that moves a ragged row element by element
+constexpr int kFewRows =
+    64;  // more would queue for the lines of the parameter that they all prefetch
 constexpr int kMaxPlainThreads = 1024;
 constexpr int kMaxGeneralThreads = 512;  // leaves 128 registers a thread
 constexpr int kStackThreads = 128;       // rows that need fewer share a block
@@ -25,7 +27,6 @@ __device__ void add_residual(const NormForward& args, const Share& share, int64_
 // Asks the L2 cache for the rows of one of a plain kernel's blocks.
 __device__ void prefetch_block(const NormForward& args, const RowTiling& tiling, uint32_t block) {
   const int64_t first_row = int64_t{block} * blockDim.y;
-  if (threadIdx.x > 0 || threadIdx.y > 0 || first_row >= args.rows) return;
   const uint32_t row_bytes = tiling.packs * kAlignment;
   const uint32_t bytes = min(args.rows - first_row, int64_t{blockDim.y}) * row_bytes;
   prefetch_packs(static_cast<const char*>(args.input) + first_row * row_bytes, bytes);
@@ -34,31 +35,49 @@ __device__ void prefetch_block(const NormForward& args, const RowTiling& tiling,
   }
 }
 
-// A block does its rows and ends. It also prefetches those of the block `ahead` places later, which
-// keeps the memory busy while the blocks on a multiprocessor wait for their sums.
+// What the host works out for a plain kernel, which has no instructions to spare.
+struct Pace {
+  // Each block prefetches the rows of the one this many places later. That keeps the memory busy
+  // while the blocks on a multiprocessor wait for their sums.
+  uint32_t ahead;
+  bool lets_next_start;
+};
+
+// When a plain kernel loads its parameters. The sooner, the more waits overlap, but the more
+// registers it takes.
+enum ParameterTiming { kWithInput, kAfterSums, kOneByOne };
+
+template <typename T, bool kCentered, int kSlots>
+constexpr ParameterTiming parameter_timing() {
+  if (kSlots != kMaxSlots) return kWithInput;
+  return kCentered && sizeof(T) == 2 ? kOneByOne : kAfterSums;
+}
+
+// A block does its rows and ends.
 template <typename T, bool kCentered, int kSlots, int N>
 __global__ void __launch_bounds__(kMaxPlainThreads)
-    norm_forward_plain(const NormForward args, const RowTiling tiling, uint32_t ahead) {
+    norm_forward_plain(const NormForward args, const RowTiling tiling, const Pace pace) {
   const RowShare<T, Form::kPlain, kSlots, N> share(tiling);
   const int64_t row = share.first_row();
-  if (is_small_grid()) {
-    share.prefetch_pieces(row, args.input, args.weight);
-  } else if (N > 1 && blockIdx.x < ahead) {
-    prefetch_block(args, tiling, blockIdx.x);
-  }
-  await_previous_kernel();
+  const bool prefetches = N > 1 && threadIdx.x == 0 && threadIdx.y == 0;
+  if (prefetches && blockIdx.x < pace.ahead) prefetch_block(args, tiling, blockIdx.x);
+  if (N == 1 && args.rows <= kFewRows) share.prefetch_pieces(row, args.input, args.weight);
+  await_previous_kernel(pace.lets_next_start);
 
   auto x = share.load(args.input, row);
-  if constexpr (N > 1) prefetch_block(args, tiling, blockIdx.x + ahead);
-  // With few slots there are registers to spare, so all the waits for memory can overlap.
-  constexpr bool kResidualFirst = kSlots == kMaxSlots;
-  const auto add_any_residual = [&] {
-    if (args.residual) add_residual(args, share, row, x, share.load(args.residual, row));
+  if (prefetches && blockIdx.x + pace.ahead < gridDim.x) {
+    prefetch_block(args, tiling, blockIdx.x + pace.ahead);
+  }
+
+  decltype(x) weight, bias;
+  const auto load_parameters = [&](auto piece) {
+    weight[piece] = piece.load_parameter(args.weight);
+    bias[piece] = {};
+    if (kCentered && args.bias) bias[piece] = piece.load_parameter(args.bias);
   };
-  if constexpr (kResidualFirst) add_any_residual();
-  decltype(x) weight = share.load_parameter(args.weight), bias = {};
-  if constexpr (kCentered) bias = share.load_parameter(args.bias);
-  if constexpr (!kResidualFirst) add_any_residual();
+  constexpr ParameterTiming kTiming = parameter_timing<T, kCentered, kSlots>();
+  if constexpr (kTiming == kWithInput) share.for_each_piece(load_parameters);
+  if (args.residual) add_residual(args, share, row, x, share.load(args.residual, row));
 
   RowReducer reducer;
   const Divisor width(share.positions());
@@ -66,10 +85,12 @@ __global__ void __launch_bounds__(kMaxPlainThreads)
     share.for_each_piece(row, [&](auto piece) { visit(x[piece].widen()); });
   });
   const RowStatistics statistics = statistics_of(args, moments, width);
+  if (threadIdx.x == 0 && row < args.rows) store_statistics(args, row, statistics);
+  if constexpr (kTiming == kAfterSums) share.for_each_piece(row, load_parameters);
   share.for_each_piece(row, [&](auto piece) {
+    if constexpr (kTiming == kOneByOne) load_parameters(piece);
     piece.store(args.output, normalize(args, statistics, x[piece], weight[piece], bias[piece]));
   });
-  if (threadIdx.x == 0 && row < args.rows) store_statistics(args, row, statistics);
 }
 
 // Parameters cost more here: a ragged row has to shift them, and a split row's are too large for
@@ -114,8 +135,8 @@ __global__ void __launch_bounds__(kMaxGeneralThreads)
       const Floats<2>* segments =
           exchange.share({moments.mean, moments.squares}, share.segment(), row);
       if (meeting.pass == Pass::kFirst) continue;
-      moments = merge<kCentered>(segments, tiling, width,
-                                 [&](auto term) { return sum_of_terms<1>(tiling.segments, term); });
+      moments = merge(segments, tiling, width, kCentered,
+                      [&](auto term) { return sum_of_terms<1>(tiling.segments, term); });
     }
 
     const RowStatistics statistics = statistics_of(args, moments, width);
@@ -132,17 +153,24 @@ __global__ void __launch_bounds__(kMaxGeneralThreads)
   }
 }
 
+Pace choose_pace(const RowTiling& tiling, int64_t block_bytes, const Gpu& gpu) {
+  constexpr int kBytesAhead = 24 << 10;  // for each multiprocessor
+  const uint32_t ahead = ceil_div(kBytesAhead * gpu.multiprocessors, block_bytes);
+  const bool is_small = is_small_grid(dim3(tiling.groups), tiling.block);
+  // After many waves of blocks, the next kernel's prefetches fill the last wave's gaps.
+  const bool has_many_waves = tiling.pack_size > 1 && tiling.groups > 5 * ahead;
+  return {ahead, is_small || has_many_waves};
+}
+
 template <typename T, bool kCentered, int kSlots, int N>
 cudaError_t launch_plain(const NormForward& args, int slots, const Gpu& gpu, Queue& queue) {
-  constexpr int kBytesAhead = 32 << 10;  // for each multiprocessor
   RowTiling tiling(args.rows, args.width, N);
   tiling.divide_row(slots, kMaxPlainThreads);
   tiling.stack_rows(kStackThreads / tiling.block.x);
   tiling.cover_rows();
   const int64_t block_bytes = tiling.block.y * args.width * sizeof(T) * (args.residual ? 2 : 1);
-  const int ahead = ceil_div(kBytesAhead * gpu.multiprocessors, block_bytes);
   return start(norm_forward_plain<T, kCentered, kSlots, N>, {dim3(tiling.groups), tiling.block},
-               queue, args, tiling, ahead);
+               queue, args, tiling, choose_pace(tiling, block_bytes, gpu));
 }
 
 using Walk = RowLaunch<void (*)(NormForward, RowTiling, Meeting)>;
@@ -164,23 +192,22 @@ cudaError_t start(const Walk& walk, NormForward args, Queue& queue) {
 int plain_slots(const RowTiling& tiling, int multiprocessors) {
   const int64_t packs_each = tiling.rows * tiling.packs / multiprocessors;
   if (packs_each <= 256 && tiling.fits(1, kStackThreads)) return 1;
-  if (packs_each <= 2048 && tiling.fits(kFewSlots, kMaxPlainThreads)) return kFewSlots;
+  if (packs_each <= 2048 && tiling.fits(kFewSlots, kMaxPlainThreads / 2)) return kFewSlots;
   return tiling.packs <= 16 ? kFewSlots : kMaxSlots;
 }
 
-// Returns how many single elements of a ragged row a thread should take, or zero to move it in
-// packs. Packs pay once there are many, and the edge is a small part of the row.
-int element_slots(const RowTiling& tiling, int multiprocessors) {
-  constexpr int kSmallSlots = kElementSlots / 2;
+// Whether to move ragged rows element by element. Packs pay in a large matrix, once the edge is a
+// small part of a row.
+bool suits_elements(const RowTiling& tiling, int multiprocessors) {
   const bool is_small = tiling.rows * tiling.width / multiprocessors <= 2048;
-  if (is_small && tiling.width <= kSmallSlots * kMaxPlainThreads) return kSmallSlots;
-  return tiling.packs < 12 ? kElementSlots : 0;
+  return tiling.packs < 12 || (is_small && tiling.width <= kElementSlots * kMaxPlainThreads);
 }
 
-// A cluster has too few multiprocessors for such rows.
+// Two launches pay if the rows are few, and so wide that a cluster has too few blocks for them.
 template <typename T>
 bool suits_columns(const RowTiling& tiling, int multiprocessors) {
-  return has_few_rows(tiling, multiprocessors) && tiling.packs > 16384 &&
+  const int64_t packs = std::max<int64_t>(tiling.rows, 8) * tiling.packs;
+  return tiling.rows * 4 <= multiprocessors && packs >= 131072 &&
          by_columns::can_hold<T, kFullPack<T>>(tiling.rows, tiling.width);
 }
 
@@ -191,8 +218,8 @@ cudaError_t choose_and_launch(const NormForward& args, const Gpu& gpu, Queue& qu
   const RowTiling tiling(args.rows, args.width, N);
 
   if (tiling.edge > 0) {
-    if (const int slots = element_slots(tiling, multiprocessors)) {
-      return launch_plain<T, kCentered, kElementSlots, 1>(args, slots, gpu, queue);
+    if (suits_elements(tiling, multiprocessors)) {
+      return launch_plain<T, kCentered, kElementSlots, 1>(args, kElementSlots, gpu, queue);
     }
   } else if (suits_columns<T>(tiling, multiprocessors)) {
     return by_columns::launch<T>(args, gpu, queue);

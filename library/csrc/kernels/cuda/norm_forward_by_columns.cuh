@@ -7,7 +7,7 @@
 namespace fusedops::cuda::by_columns {
 
 template <typename T, int N = kFullPack<T>>
-__global__ void __launch_bounds__(kSegmentThreads)
+__global__ void __launch_bounds__(kSegmentThreads<N>)
     measure_segments(const NormForward args, const Plan<T, N> plan) {
   const Divisor count(plan.elements_in(blockIdx.x));
   await_previous_kernel();
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
 
   const Divisor width(args.width);
   const Floats<2>* rows = plan.finish_rows([&](const Floats<2>* segments, auto add_up) {
-    const Moments moments = merge<true>(segments, plan, width, add_up);  // RMSNorm's means are 0
+    const Moments moments = merge(segments, plan, width, args.centered, add_up);
     return bit_cast<Floats<2>>(statistics_of(args, moments, width));
   });
   plan.for_each_in_column([&](int slot, int row, int index) {

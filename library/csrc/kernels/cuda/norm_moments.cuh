@@ -63,11 +63,11 @@ __device__ Moments segment_moments(Divisor count, RowReducer& reducer, ForEach f
 
 // A row's moments from those of its segments, each given as {mean, squares}.
 // `add_up(term)` is the sum of term(segment).
-template <bool kCentered, typename Tiling, typename AddUp>
+template <typename Tiling, typename AddUp>
 __device__ Moments merge(const Floats<2>* segments, const Tiling& tiling, Divisor width,
-                         AddUp add_up) {
+                         bool centered, AddUp add_up) {
   float mean = 0;
-  if constexpr (kCentered) {
+  if (centered) {
     // Averaging the distances from one of the means keeps a constant row's mean exact.
     // The shuffle ends this load here. Left open, it would wait for the next row's loads as well.
     const float origin = __shfl_sync(0xffffffff, segments[0][0], 0, 1);
@@ -77,7 +77,7 @@ __device__ Moments merge(const Floats<2>* segments, const Tiling& tiling, Diviso
   }
   const Floats<1> squares = add_up([&](int i) {
     const float apart = segments[i][0] - mean;
-    return Floats<1>{segments[i][1] + (kCentered ? tiling.elements_in(i) * apart * apart : 0.0f)};
+    return Floats<1>{segments[i][1] + (centered ? tiling.elements_in(i) * apart * apart : 0.0f)};
   });
   return {mean, squares[0]};
 }

@@ -8,15 +8,15 @@ namespace fusedops::cuda {
 
 // Such a grid leaves most of the GPU free for the next one. Beside a larger one, the next one's
 // blocks would crowd onto the few multiprocessors that have room.
-inline __device__ bool is_small_grid() {
-  return uint64_t{gridDim.x} * (gridDim.y * blockDim.x * blockDim.y) <= 65536;
+inline __host__ __device__ bool is_small_grid(dim3 blocks, dim3 threads) {
+  return uint64_t{blocks.x} * (blocks.y * threads.x * threads.y) <= 65536;
 }
 
 // Every thread must call this before it touches global memory, and before it returns. The next
 // kernel starts no sooner, and so finds that everything before this kernel has ended.
-inline __device__ void await_previous_kernel() {
+inline __device__ void await_previous_kernel(bool lets_next_start = is_small_grid(gridDim,
+                                                                                  blockDim)) {
 #if __CUDA_ARCH__ >= 900
-  const bool lets_next_start = is_small_grid();
   asm volatile("griddepcontrol.wait;" ::: "memory");
   if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif

@@ -38,13 +38,9 @@ struct Pack {
     return {static_cast<const Bits*>(tensor)[index]};
   }
 
-  static __device__ const Bits* address(const void* tensor, int64_t index) {
-    return static_cast<const Bits*>(tensor) + index;
-  }
-
   // For a load before await_previous_kernel, when the L1 cache may still hold stale lines.
   static __device__ Pack load_from_l2(const void* tensor, int64_t index) {
-    return {__ldcg(address(tensor, index))};
+    return {__ldcg(static_cast<const Bits*>(tensor) + index)};
   }
 
   __device__ void store(void* tensor, int64_t index) const {

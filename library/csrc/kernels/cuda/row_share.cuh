@@ -167,6 +167,8 @@ class RowShare {
     for (int slot = 0; slot < kSlots; ++slot) {
       const uint32_t further = slot * blockDim.x;
       const int pack = threadIdx.x + further;
+      // Many single elements are worth one branch past all the slots that are left.
+      if (N == 1 && pack >= packs) break;
       if (pack < packs) {
         const uint32_t bytes_further = further * sizeof(Pack<T, N>);
         visit(PackPiece<T, N>{slot, pack * N, in_row, in_matrix, bytes_further});
