@@ -113,9 +113,9 @@ def start_compiling(objects: dict[str, str], folder: Path) -> subprocess.Popen[b
     script.write_text(rules + "".join(builds))
     verify_ninja_availability()
     jobs = os.environ.get("MAX_JOBS", "")
-    return subprocess.Popen(
-        ["ninja", "-v", "-f", str(script), *(["-j", jobs] if jobs.isdigit() else [])]
-    )
+    if not jobs.isdigit():  # ninja would start two more, and torch's compiler is running too
+        jobs = str(len(os.sched_getaffinity(0)))
+    return subprocess.Popen(["ninja", "-v", "-f", str(script), "-j", jobs])
 
 
 def nvcc_command() -> str:

@@ -97,7 +97,7 @@ struct Silu {
 
 // Calls `visit(function, gated)`, with both encoded in the arguments' types.
 template <typename Visit>
-auto with_activation(Activation activation, Visit visit) {
+constexpr auto with_activation(Activation activation, Visit visit) {
   switch (activation) {
     case Activation::kGelu: return visit(Gelu{}, std::false_type{});
     case Activation::kRelu: return visit(Relu{}, std::false_type{});

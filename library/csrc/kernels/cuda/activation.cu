@@ -11,6 +11,15 @@ constexpr int kRowsInFlight = (kGated ? 2 : 4) * (N == 1 ? 2 : 1);
 
 constexpr int kBackwardBlocksPerMultiprocessor = 8;  // more fit, but use memory less well
 
+// Calls `visit(function)`. A kernel serves three functions, since one for each would slow the
+// build.
+template <bool kGated, typename Visit>
+__device__ void with_function(Activation activation, Visit visit) {
+  with_activation(activation, [&](auto function, auto gated) {
+    if constexpr (decltype(gated)::value == kGated) visit(function);
+  });
+}
+
 // Loads a thread's bias, and holds it unopened so that the first rows' loads don't wait for it.
 template <typename T, int N, int kHalves>
 struct Bias {
@@ -32,7 +41,7 @@ struct Bias {
   }
 };
 
-template <typename T, int N, typename Function, bool kGated>
+template <typename T, int N, bool kGated>
 __global__ void __launch_bounds__(ColumnTiling::kThreads)
     activation_forward(const ActivationForward args, const ColumnTiling tiling, int rows_each) {
   constexpr int kHalves = kGated ? 2 : 1, kRows = kRowsInFlight<N, kGated>;
@@ -56,23 +65,25 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
     Floats<N> bias[kHalves];
     stored_bias.widen(bias);
 
+    with_function<kGated>(args.activation, [&](auto function) {
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      if (r >= rows) return;
-      Floats<N> left = x[r][0].widen();
-      const Floats<N> right = x[r][kHalves - 1].widen();
+      for (int r = 0; r < kRows; ++r) {
+        if (r >= rows) break;
+        Floats<N> left = x[r][0].widen();
+        const Floats<N> right = x[r][kHalves - 1].widen();
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        left[i] = Function::forward(left[i] + bias[0][i]);
-        if constexpr (kGated) left[i] *= right[i] + bias[1][i];
+        for (int i = 0; i < N; ++i) {
+          left[i] = function.forward(left[i] + bias[0][i]);
+          if constexpr (kGated) left[i] *= right[i] + bias[1][i];
+        }
+        output.store(left);
       }
-      output.store(left);
-    }
+    });
   }
 }
 
 // `partials` is [bands, input width]. A lone band has none: it writes the bias's gradient.
-template <typename T, int N, typename Function, bool kGated>
+template <typename T, int N, bool kGated>
 __global__ void __launch_bounds__(ColumnTiling::kThreads)
     activation_backward(const ActivationBackward args, const ColumnTiling tiling, int rows_each,
                         int lanes, float* partials) {
@@ -105,28 +116,30 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
     Floats<N> bias[kHalves];
     stored_bias.widen(bias);
 
+    with_function<kGated>(args.activation, [&](auto function) {
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      if (r >= rows) break;
-      const Floats<N> upstream = grad_output[r].widen();
-      const Floats<N> left = x[r][0].widen(), right = x[r][kHalves - 1].widen();
-      Floats<N> grad[kHalves];
+      for (int r = 0; r < kRows; ++r) {
+        if (r >= rows) break;
+        const Floats<N> upstream = grad_output[r].widen();
+        const Floats<N> left = x[r][0].widen(), right = x[r][kHalves - 1].widen();
+        Floats<N> grad[kHalves];
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        const float argument = left[i] + bias[0][i];
-        if constexpr (kGated) {
-          grad[0][i] = Function::backward(argument, upstream[i] * (right[i] + bias[1][i]));
-          grad[1][i] = upstream[i] * Function::forward(argument);
-        } else {
-          grad[0][i] = Function::backward(argument, upstream[i]);
+        for (int i = 0; i < N; ++i) {
+          const float argument = left[i] + bias[0][i];
+          if constexpr (kGated) {
+            grad[0][i] = function.backward(argument, upstream[i] * (right[i] + bias[1][i]));
+            grad[1][i] = upstream[i] * function.forward(argument);
+          } else {
+            grad[0][i] = function.backward(argument, upstream[i]);
+          }
+        }
+#pragma unroll
+        for (int half = 0; half < kHalves; ++half) {
+          grad_input.store(grad[half]);
+          grad_bias[half] += grad[half];
         }
       }
-#pragma unroll
-      for (int half = 0; half < kHalves; ++half) {
-        grad_input.store(grad[half]);
-        grad_bias[half] += grad[half];
-      }
-    }
+    });
   }
 
   if (!args.grad_bias) return;
@@ -154,12 +167,12 @@ int forward_rows_each(int64_t pieces, const Gpu& gpu) {
   return pieces_per_thread(pieces, kBusyThreads, kRows, gpu);
 }
 
-template <typename T, int N, typename Function, bool kGated>
+template <typename T, int N, bool kGated>
 cudaError_t launch(const ActivationForward& args, const Gpu& gpu, Queue& queue) {
   const ColumnTiling tiling(args.width / N);
   const int rows_each = forward_rows_each<N, kGated>(args.rows * tiling.pieces, gpu);
   const int64_t bands = ceil_div(args.rows, tiling.block.y * rows_each);
-  return start(activation_forward<T, N, Function, kGated>, tiling.grid(bands), queue, args, tiling,
+  return start(activation_forward<T, N, kGated>, tiling.grid(bands), queue, args, tiling,
                rows_each);
 }
 
@@ -189,9 +202,9 @@ Descent plan_descent(int64_t rows, int64_t pieces, int piece_bytes, int rows_in_
   return {tiling, rows_each, bands};
 }
 
-template <typename T, int N, typename Function, bool kGated>
+template <typename T, int N, bool kGated>
 cudaError_t launch(const ActivationBackward& args, const Gpu& gpu, Queue& queue) {
-  const auto kernel = activation_backward<T, N, Function, kGated>;
+  const auto kernel = activation_backward<T, N, kGated>;
   int blocks;
   FUSEDOPS_TRY(resident_count(address_of(kernel), {{}, ColumnTiling::kThreads}, &blocks));
   if (N > 1) blocks = std::min(blocks, gpu.multiprocessors * kBackwardBlocksPerMultiprocessor);
@@ -212,13 +225,13 @@ cudaError_t dispatch(const Args& args, Queue& queue) {
   FUSEDOPS_TRY(current_gpu(&gpu));
   return with_element_type(args.dtype, [&](auto element) {
     using T = decltype(element);
-    return with_activation(args.activation, [&](auto function, auto gated) {
-      using Function = decltype(function);
-      constexpr bool kGated = decltype(gated)::value;
-      return args.width % kFullPack<T> == 0
-                 ? launch<T, kFullPack<T>, Function, kGated>(args, gpu, queue)
-                 : launch<T, 1, Function, kGated>(args, gpu, queue);
-    });
+    constexpr int N = kFullPack<T>;
+    if (is_gated(args.activation)) {
+      return args.width % N == 0 ? launch<T, N, true>(args, gpu, queue)
+                                 : launch<T, 1, true>(args, gpu, queue);
+    }
+    return args.width % N == 0 ? launch<T, N, false>(args, gpu, queue)
+                               : launch<T, 1, false>(args, gpu, queue);
   });
 }
 
