@@ -118,6 +118,11 @@ def test_wrong_value(device, mistake):
         call(op, device, **changes)
 
 
+def test_an_empty_stride_is_refused_on_the_meta_device_too():
+    with pytest.raises(ValueError, match="stride must be one or two integers"):
+        call("conv2d_bias_relu", "meta", stride=())
+
+
 @pytest.mark.parametrize("option", ["activation", "normalization"])
 def test_module_refuses_an_unknown_name_when_built(option):
     with pytest.raises(ValueError, match=f"unknown {option} 'other'"):

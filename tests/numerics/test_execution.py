@@ -66,16 +66,25 @@ def test_cuda_graph_replays_on_new_input(op):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "width", [40001, 300000, 300001], ids=["cluster", "by_columns", "two_passes"]
+    "shape", [(2, 40001), (3, 300000), (17, 300001)], ids=["cluster", "by_columns", "two_passes"]
 )
-def test_cuda_graph_replays_split_rows(width):
-    assert_graph_replays(cases.norm("add_layer_norm", (3, width)))
+def test_cuda_graph_replays_split_rows(shape):
+    assert_graph_replays(cases.norm("add_layer_norm", shape))
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "shape",
-    [(1, 768), (3, 1001), (300, 264), (601, 1001), (3, 40001), (2, 300000), (2100, 4096)],
+    [
+        (1, 768),
+        (3, 1001),
+        (300, 264),
+        (601, 1001),
+        (3, 40001),
+        (2, 300000),
+        (17, 300001),
+        (2100, 4096),
+    ],
     ids=lambda shape: "{}x{}".format(*shape),
 )
 def test_cuda_graph_of_kernels_that_feed_one_another(shape):

@@ -37,13 +37,6 @@ at::MemoryFormat layout_of(const Tensor& x, bool channels_last) {
   return channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
 }
 
-std::array<int64_t, 2> pair_of(const char* name, at::IntArrayRef values, int64_t lowest) {
-  TORCH_CHECK_VALUE(values.size() == 2 && values[0] >= lowest && values[1] >= lowest,
-                    kConvolutionOp, ": ", name, " must be one or two integers of at least ", lowest,
-                    ", but is ", values);
-  return {values[0], values[1]};
-}
-
 cudnn::Convolution describe(const Operands& operands, const Tensor& weight, at::IntArrayRef stride,
                             at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups,
                             bool channels_last) {
@@ -114,6 +107,13 @@ std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Ten
 }
 
 }  // namespace
+
+std::array<int64_t, 2> pair_of(const char* name, at::IntArrayRef values, int64_t lowest) {
+  TORCH_CHECK_VALUE(values.size() == 2 && values[0] >= lowest && values[1] >= lowest,
+                    kConvolutionOp, ": ", name, " must be one or two integers of at least ", lowest,
+                    ", but is ", values);
+  return {values[0], values[1]};
+}
 
 Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight_, const OptionalTensor& bias_,
                         at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,

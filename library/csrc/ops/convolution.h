@@ -1,8 +1,13 @@
 #pragma once
 
+#include <array>
+
 #include "operands.h"
 
 namespace fusedops {
+
+// Throws unless there are two values, and neither is below `lowest`.
+std::array<int64_t, 2> pair_of(const char* name, at::IntArrayRef values, int64_t lowest);
 
 // Checks the operands and runs the kernels.
 Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight, const OptionalTensor& bias,

@@ -15,8 +15,10 @@ struct Geometry {
 
   // One list is quicker to save than five values, and compiled autograd keeps its numbers constant.
   std::vector<int64_t> packed() const {
-    return {stride[0],   stride[1],   padding[0], padding[1],
-            dilation[0], dilation[1], groups,     channels_last};
+    // Fake and meta tensors never meet the kernel's checks.
+    const auto step = pair_of("stride", stride, 1), margin = pair_of("padding", padding, 0);
+    const auto spacing = pair_of("dilation", dilation, 1);
+    return {step[0], step[1], margin[0], margin[1], spacing[0], spacing[1], groups, channels_last};
   }
 
   static Geometry unpacked(at::IntArrayRef list) {

@@ -17,7 +17,7 @@ struct ColumnTiling {
   int blocks_per_band;
   dim3 block;
 
-  // A block has at least `lanes` lanes, and is as wide as it can be without an idle warp.
+  // A block has at least `lanes` lanes, and is as wide as it can be without a warp past the row.
   explicit ColumnTiling(int64_t pieces, int lanes = 1) : pieces(pieces) {
     int columns = kThreads / ceil_to_power_of_2(lanes);
     while (columns > kWarpSize && ceil_div(pieces, kWarpSize) * kWarpSize % columns) columns /= 2;

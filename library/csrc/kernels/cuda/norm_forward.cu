@@ -9,8 +9,7 @@ namespace {
 
 constexpr int kFewSlots = 2;
 constexpr int kElementSlots = 8;  // of a plain kernel that moves a ragged row element by element
-constexpr int kFewRows =
-    64;  // more would queue for the lines of the parameter that they all prefetch
+constexpr int kFewRows = 64;      // more would queue to prefetch the same lines of the weight
 constexpr int kMaxPlainThreads = 1024;
 constexpr int kMaxGeneralThreads = 512;  // leaves 128 registers a thread
 constexpr int kStackThreads = 128;       // rows that need fewer share a block

@@ -14,6 +14,7 @@ inline __host__ __device__ bool is_small_grid(dim3 blocks, dim3 threads) {
 
 // Every thread must call this before it touches global memory, and before it returns. The next
 // kernel starts no sooner, and so finds that everything before this kernel has ended.
+// by_columns.cuh relies on that to read sooner.
 inline __device__ void await_previous_kernel(bool lets_next_start = is_small_grid(gridDim,
                                                                                   blockDim)) {
 #if __CUDA_ARCH__ >= 900

@@ -39,7 +39,8 @@ struct RowLaunch {
     // Placed around the previous kernel's blocks, clusters may not all fit. Those that are left
     // over would begin their walk when the others have finished theirs.
     const bool walks_in_clusters = cluster_blocks > 1 && tiling.rows > 4 * tiling.groups;
-    return {blocks, tiling.block, shared_bytes, cluster_blocks, !walks_in_clusters};
+    return {blocks, tiling.block, shared_bytes, cluster_blocks,
+            /*may_start_early=*/!walks_in_clusters};
   }
 };
 
