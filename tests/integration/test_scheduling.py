@@ -41,12 +41,14 @@ def test_meets_the_others():
 
 
 def test_the_longest_cell_starts_first(run, tmp_path):
-    tests = (
-        "def test_a(): log(''); time.sleep(8 * (NAME == 'c' and not (SHARED / 'quick').exists()))"
-    )
+    tests = "def test_a(): log(''); time.sleep(2 * (NAME == 'c'))"
     assert run(tests, "--jobs=1")[2] == ["a", "b", "c"]
-    (tmp_path / "quick").touch()
-    assert run(tests, "--jobs=1")[2][0] == "c"
+    # On a busy machine another cell can take even longer than the one that sleeps.
+    seconds = {}
+    for name in "abc":
+        record = read_json(tmp_path / f"project/reports/latest/{CELL}-{name}/cell.json")
+        seconds[name] = sum(stage["seconds"] for stage in record["stages"])
+    assert run(tests, "--jobs=1")[2] == sorted(seconds, key=seconds.get, reverse=True)
 
 
 def test_fail_fast_stops_at_what_blocks_and_not_at_what_is_known(run):
