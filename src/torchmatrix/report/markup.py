@@ -23,10 +23,18 @@ _AUTOLINK = re.compile(r"www\.|\bgh-\d", re.IGNORECASE)
 # Where a backslash keeps a line from becoming a list item or a heading's underline.
 _BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=]))")
 _SIGNS = {"<": "&lt;", ">": "&gt;"}
+_WORD = re.compile(
+    r"""
+      (?=[^ (]*::) [^ (]+ \([^()]*\) (?:[ ]const\b)? [^ ]*   # a C++ signature, with its spaces
+    | [^ ]+
+    """,
+    re.VERBOSE,
+)
 
 
 def prose(text: str) -> str:
-    return _BLOCK_START.sub(r"\g<0>\\", " ".join(map(_word, text.split())), count=1)
+    words = _WORD.findall(" ".join(text.split()))
+    return _BLOCK_START.sub(r"\g<0>\\", " ".join(map(_word, words)), count=1)
 
 
 def code(text: str) -> str:

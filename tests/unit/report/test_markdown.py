@@ -254,6 +254,7 @@ TRICKY = st.text(st.sampled_from(list("`*_~[]()<>!#@&|\\-+=:.1 aw$/;")), min_siz
 @example("1. item")
 @example("a\\|b")
 @example("www.a.aw")
+@example("a::w(`a |  @a) const.")
 def test_any_text_reads_back_as_written(text):
     words = " ".join(text.split())
     paragraph = as_github_parses(prose(text))
@@ -263,3 +264,15 @@ def test_any_text_reads_back_as_written(text):
     assert as_github_parses(block(text)).code.text == f"{text}\n"
     row = as_github_parses(table(["a", "b"], [[prose(text), "end"]])).find_all("td")
     assert [entry.text for entry in row] == [words, "end"]
+
+
+@pytest.mark.parametrize(
+    "signature",
+    [
+        "c10::cuda::SetDevice(signed char)",
+        "at::Context::allowTF32CuDNN() const",
+        "c10::check(int, char const*, std::map<int, bool> const&)",
+    ],
+)
+def test_a_cpp_signature_is_one_piece_of_code(signature):
+    assert prose(f"It lacks {signature}, (and more).") == f"It lacks `{signature}`, (and more)."
