@@ -12,10 +12,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import fusedops
 import torch
+from peers import ACTIVATIONS
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -90,25 +92,10 @@ def norm_cases() -> Iterator[Case]:
     )
 
 
-def gated(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    first, second = x.chunk(2, dim=-1)
-    return function(first) * second
-
-
 def activation_cases() -> Iterator[Case]:
     x, bias = leaf(ROWS, WIDTH), leaf(WIDTH)
-    eager = {
-        "gelu": lambda: functional.gelu(x + bias),
-        "relu": lambda: functional.relu(x + bias),
-        "srelu": lambda: functional.relu(x + bias).square(),
-        "geglu": lambda: gated(functional.gelu, x + bias),
-        "reglu": lambda: gated(functional.relu, x + bias),
-        "swiglu": lambda: gated(functional.silu, x + bias),
-    }
-    for name in fusedops.ACTIVATIONS:
-        yield case(
-            name, [x, bias], lambda name=name: fusedops.bias_activation(x, bias, name), eager[name]
-        )
+    for name, op in ACTIVATIONS.items():
+        yield case(name, [x, bias], partial(op.fused, x, bias), partial(op.eager, x, bias))
 
 
 def layer_cases() -> Iterator[Case]:
