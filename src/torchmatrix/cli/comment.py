@@ -3,21 +3,18 @@
 import argparse
 import os
 import re
-import sys
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from torchmatrix.cli import options
+from torchmatrix.cli.display import say
 from torchmatrix.conclusion.judging import judge_folder
 from torchmatrix.model.errors import Exit, UsageError
 from torchmatrix.publish.comment import COMMIT, PERMISSION, Stamp, post_comment, require_head
 from torchmatrix.publish.github import GitHub
 from torchmatrix.report import BASELINE_NAME, render
 from torchmatrix.report.markup import details_link
-
-_say = partial(print, file=sys.stderr)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> Exit:
-    github = GitHub(os.environ, PERMISSION, _say)
+    github = GitHub(os.environ, PERMISSION, say)
     verdict, run = judge_folder(
         args.folder, args.baseline, options.chosen_policy(args), allow_fewer=args.allow_fewer
     )
@@ -50,7 +47,7 @@ def execute(args: argparse.Namespace) -> Exit:
     if args.details:
         report += f"\n{details_link(args.details).strip()}\n"
     stamp = Stamp.of(verdict.commit, run.record.date if run.record else None)
-    _say(post_comment(github, args.pr, report, stamp).strip())
+    say(post_comment(github, args.pr, report, stamp).strip())
     return Exit.OK
 
 

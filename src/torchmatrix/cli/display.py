@@ -22,6 +22,10 @@ from torchmatrix.runfolder.run import RunFolder
 _HEARTBEAT_SECONDS = 60
 
 
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
 class _Lines:
     def __init__(self) -> None:
         self._last_line = time.monotonic()

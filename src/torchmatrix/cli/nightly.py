@@ -2,15 +2,13 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
 from torchmatrix.cli import options
-from torchmatrix.cli.display import show_progress
+from torchmatrix.cli.display import say, show_progress
 from torchmatrix.execute.options import RunOptions
 from torchmatrix.model.errors import Exit, UnavailableError, UsageError
 from torchmatrix.pipeline import order
@@ -22,8 +20,6 @@ from torchmatrix.runfolder.layout import reports_folder
 from torchmatrix.runfolder.run import RunFolder
 
 _EXPLAIN_MINUTES = 60
-
-_say = partial(print, file=sys.stderr)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +48,7 @@ def execute(args: argparse.Namespace) -> Exit:
         raise UsageError(f"{given} is inside the history, {history_folder}. Choose another folder.")
     # Connected first, so that a bad setting is found before hours of work and not after them.
     has_github = all(os.environ.get(name) for name in ("GITHUB_TOKEN", "GITHUB_REPOSITORY"))
-    github = GitHub(os.environ, tracking.PERMISSION, _say) if has_github else None
+    github = GitHub(os.environ, tracking.PERMISSION, say) if has_github else None
     os.environ.pop("GITHUB_TOKEN", None)  # the tests, and the packages that they import, need none
 
     chosen = RunOptions(
@@ -68,15 +64,15 @@ def execute(args: argparse.Namespace) -> Exit:
         night = order.night(config, chosen, progress, history_folder, args.run)
     print_terminal(night.verdict, night.run, Console(), BASELINE_NAME)
     page = RunFolder(night.folder).page
-    _say(f"\nReport: {page}\nHistory and compatibility table: {history_folder}")
+    say(f"\nReport: {page}\nHistory and compatibility table: {history_folder}")
 
     if github is None:
-        _say("No tracking issue is kept without GITHUB_TOKEN and GITHUB_REPOSITORY.")
+        say("No tracking issue is kept without GITHUB_TOKEN and GITHUB_REPOSITORY.")
         return night.verdict.exit_status
     try:
-        _say(update_tracking_issue(github, night, _job_url(os.environ)))
+        say(update_tracking_issue(github, night, _job_url(os.environ)))
     except UnavailableError as error:
-        _say(f"error: the tracking issue was not updated. {error}")
+        say(f"error: the tracking issue was not updated. {error}")
         return night.verdict.exit_status or Exit.INCOMPLETE
     return night.verdict.exit_status
 

@@ -1,11 +1,14 @@
+import io
 import re
 import subprocess
 import sys
+from contextlib import redirect_stderr
 
 import pytest
 from support.projects import REPOSITORY, write_files
 
 from torchmatrix.cli import main
+from torchmatrix.cli.display import say
 from torchmatrix.cli.parser import parse_command_line
 
 
@@ -79,3 +82,9 @@ def test_help_and_version_import_no_command(option, printed):
     assert printed in done.stdout
     imported = re.findall(r"import 'torchmatrix\.cli\.(\w+)'", done.stderr)
     assert imported == ["examples", "parser"]
+
+
+def test_a_message_goes_to_the_standard_error_of_the_moment():
+    with redirect_stderr(io.StringIO()) as stream:
+        say("Posted.")
+    assert stream.getvalue() == "Posted.\n"
