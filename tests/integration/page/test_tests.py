@@ -152,6 +152,15 @@ def test_it_works_from_the_keyboard(show):
     expect(page.locator("#grid td").nth(3)).to_be_focused()
 
 
+def test_a_panel_opens_with_the_focus_on_close(show):
+    page = show(*cudnn_regression())
+    for _ in range(2):  # the second time, the arrows before it are shown already
+        page.locator("#grid td").first.click()
+        expect(page.locator("#close")).to_be_focused()
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("dialog")).to_be_hidden()
+
+
 @pytest.mark.parametrize("width", [760, 390])
 def test_the_focus_is_never_under_the_names_or_the_headings(show, width):
     page = show(*forty_cells(), width=width, fragment="#show=all")

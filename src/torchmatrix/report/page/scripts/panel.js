@@ -61,7 +61,10 @@ function showPanel(state) {
     panel.close();
     return replace(byId("panel-title"));
   }
-  if (!panel.open) panel.showModal();
+  if (!panel.open) {
+    panel.showModal();
+    byId("close").focus(); // `autofocus` would also act as the page loads
+  }
   const position = listedTests.indexOf(test);
   for (const [id, step] of [["previous", -1], ["next", 1]]) {
     const other = position < 0 ? undefined : listedTests[position + step];
