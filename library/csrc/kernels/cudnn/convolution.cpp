@@ -1,81 +1,131 @@
-// The algorithms are fixed, not searched for. These are the deterministic implicit GEMMs, so a
-// result is repeatable and rounds like a matrix product, which Winograd and FFT do not.
 #include "convolution.h"
 
 #include <algorithm>
 #include <climits>
 #include <map>
-#include <memory>
-#include <stdexcept>
-#include <string>
+#include <mutex>
+#include <numeric>
 #include <tuple>
+
+#include "plan.h"
 
 namespace fusedops::cudnn {
 namespace {
 
-constexpr float kOne = 1, kZero = 0;
-
-void check(cudnnStatus_t status, const char* call) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  throw std::runtime_error(std::string("fusedops.conv2d_bias_relu: ") + call + " returned " +
-                           cudnnGetErrorString(status));
-}
-
-#define FUSEDOPS_CUDNN(function, ...) check(function(__VA_ARGS__), #function)
-
-template <typename Struct>
-using Owned = std::unique_ptr<Struct, cudnnStatus_t (*)(Struct*)>;
-
-template <typename Struct>
-Owned<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destroy)(Struct*)) {
-  Struct* descriptor;
-  check(make(&descriptor), "creating a descriptor");
-  return {descriptor, destroy};
-}
-
-struct Descriptors {
-  Owned<cudnnTensorStruct> input =
-      create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-  Owned<cudnnTensorStruct> output =
-      create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-  Owned<cudnnFilterStruct> weight =
-      create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor);
-  Owned<cudnnConvolutionStruct> operation =
-      create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
-
-  int batch;
-
-  Descriptors(const Convolution& c, int batch) : batch(batch) {
-    const auto layout = c.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
-    const auto type = c.dtype == DType::kFloat32   ? CUDNN_DATA_FLOAT
-                      : c.dtype == DType::kFloat16 ? CUDNN_DATA_HALF
-                                                   : CUDNN_DATA_BFLOAT16;
-    // cuDNN's default for float32 is to allow TF32; FMA_MATH is how to refuse it.
-    const auto math = c.dtype != DType::kFloat32 ? CUDNN_TENSOR_OP_MATH
-                      : c.allow_tf32             ? CUDNN_DEFAULT_MATH
-                                                 : CUDNN_FMA_MATH;
-    FUSEDOPS_CUDNN(cudnnSetTensor4dDescriptor, input.get(), layout, type, batch, c.input[1],
-                   c.input[2], c.input[3]);
-    FUSEDOPS_CUDNN(cudnnSetTensor4dDescriptor, output.get(), layout, type, batch, c.output[1],
-                   c.output[2], c.output[3]);
-    FUSEDOPS_CUDNN(cudnnSetFilter4dDescriptor, weight.get(), type, layout, c.weight[0], c.weight[1],
-                   c.weight[2], c.weight[3]);
-    FUSEDOPS_CUDNN(cudnnSetConvolution2dDescriptor, operation.get(), c.padding[0], c.padding[1],
-                   c.stride[0], c.stride[1], c.dilation[0], c.dilation[1], CUDNN_CROSS_CORRELATION,
-                   CUDNN_DATA_FLOAT);
-    FUSEDOPS_CUDNN(cudnnSetConvolutionGroupCount, operation.get(), c.groups);
-    FUSEDOPS_CUDNN(cudnnSetConvolutionMathType, operation.get(), math);
-  }
+// The passes differ only in which of the three tensors they write, and in their attributes' names.
+struct Pass {
+  cudnnBackendDescriptorType_t kind;
+  Descriptor::Name input, weight, output, geometry, alpha, beta;
 };
 
-// Where a part of the batch begins, in bytes.
-struct Offsets {
-  int64_t input, output;
+constexpr Pass kForward = {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
+constexpr Pass kInputGradient = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+                                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+                                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+                                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+                                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+                                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+                                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
+constexpr Pass kWeightGradient = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
+
+// Some images of the batch, which cuDNN takes in one call.
+struct Part {
+  int64_t images;
+  int64_t alignment;    // of where their input and output begin, in bytes
+  bool adds_to_result;  // as the weight's gradient does after the first part
 };
+
+Descriptor describe_tensor(const Convolution& c, int64_t id, const std::array<int64_t, 4>& sizes,
+                           int64_t alignment) {
+  const auto type = c.dtype == DType::kFloat32   ? CUDNN_DATA_FLOAT
+                    : c.dtype == DType::kFloat16 ? CUDNN_DATA_HALF
+                                                 : CUDNN_DATA_BFLOAT16;
+  const auto [count, channels, height, width] = sizes;
+  const int64_t each = channels * height * width;
+  const std::array<int64_t, 4> channels_first = {each, height * width, width, 1};
+  const std::array<int64_t, 4> channels_last = {each, 1, width * channels, channels};
+  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, &type)
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
+      .set(CUDNN_ATTR_TENSOR_STRIDES, c.channels_last ? channels_last : channels_first)
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, alignment)
+      .finalize();
+}
+
+Descriptor describe_geometry(const Convolution& c) {
+  const auto arithmetic = CUDNN_DATA_FLOAT;
+  const auto mode = CUDNN_CROSS_CORRELATION;
+  return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, &arithmetic)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, &mode)
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 2)
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, c.padding)
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, c.padding)
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, c.dilation)
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, c.stride)
+      .finalize();
+}
+
+// cuDNN works out the groups from the channels of the input and the weight.
+Descriptor describe_operation(const Pass& pass, const Convolution& c, const Part& part) {
+  const float alpha = 1, beta = part.adds_to_result ? 1 : 0;
+  auto input = c.input, output = c.output;
+  input[0] = output[0] = part.images;
+  return Descriptor(pass.kind)
+      .set(pass.input, describe_tensor(c, kTensorIds[0], input, part.alignment))
+      .set(pass.weight, describe_tensor(c, kTensorIds[1], c.weight, kAlignment))
+      .set(pass.output, describe_tensor(c, kTensorIds[2], output, part.alignment))
+      .set(pass.geometry, describe_geometry(c))
+      .set(pass.alpha, CUDNN_TYPE_FLOAT, &alpha)
+      .set(pass.beta, CUDNN_TYPE_FLOAT, &beta)
+      .finalize();
+}
+
+auto key_of(const Pass& pass, const Convolution& c, const Part& part) {
+  return std::tuple(pass.kind, part.images, part.alignment, part.adds_to_result, c.dtype, c.input,
+                    c.weight, c.stride, c.padding, c.dilation, c.channels_last, c.allow_tf32);
+}
+
+using Plans = std::map<decltype(key_of({}, {}, {})), Plan>;
+
+// Threads may not share a plan, and torch lends a handle to one thread at a time.
+Plans& plans_of(cudnnHandle_t handle) {
+  static auto& tables = *new std::map<cudnnHandle_t, Plans>;  // at exit, cuDNN may already be gone
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  return tables[handle];
+}
+
+// Making a plan takes far longer than a small convolution does.
+const Plan& plan_for(const Pass& pass, const Convolution& c, const Part& part,
+                     cudnnHandle_t handle) {
+  constexpr size_t kMostPlans = 4096;
+  Plans& plans = plans_of(handle);
+  const auto key = key_of(pass, c, part);
+  if (const auto known = plans.find(key); known != plans.end()) return known->second;
+
+  if (plans.size() == kMostPlans) plans.clear();
+  const bool allow_tensor_cores = c.dtype != DType::kFloat32 || c.allow_tf32;
+  const Plan plan(describe_operation(pass, c, part), allow_tensor_cores, handle);
+  return plans.emplace(key, plan).first->second;
+}
 
 // cuDNN indexes with 32 bits, so a larger batch goes in parts.
-template <typename Pass>
-void for_each_part(const Convolution& c, Pass pass) {
+void run(const Pass& pass, const Convolution& c, const Pointers& tensors, cudnnHandle_t handle,
+         cuda::Queue& queue) {
   const int64_t input_size = c.input[1] * c.input[2] * c.input[3];
   const int64_t output_size = c.output[1] * c.output[2] * c.output[3];
   int64_t step = INT_MAX / std::max(input_size, output_size);
@@ -87,97 +137,34 @@ void for_each_part(const Convolution& c, Pass pass) {
   if (step > kAlignment) step -= step % kAlignment;  // keeps every part aligned
 
   const int64_t element_bytes = c.dtype == DType::kFloat32 ? 4 : 2;
+  const auto [input, weight, output] = tensors;
   for (int64_t first = 0; first < c.input[0]; first += step) {
-    pass(Descriptors(c, std::min(step, c.input[0] - first)),
-         Offsets{first * input_size * element_bytes, first * output_size * element_bytes});
+    const int64_t into_input = first * input_size * element_bytes;
+    const int64_t into_output = first * output_size * element_bytes;
+    const Part part = {std::min(step, c.input[0] - first),
+                       std::gcd(std::gcd(into_input, into_output), kAlignment),
+                       first > 0 && pass.kind == kWeightGradient.kind};
+    const Pointers of_part = {static_cast<const char*>(input) + into_input, weight,
+                              static_cast<const char*>(output) + into_output};
+    plan_for(pass, c, part, handle).run(of_part, handle, queue);
   }
-}
-
-const void* advance(const void* data, int64_t bytes) {
-  return static_cast<const char*>(data) + bytes;
-}
-void* advance(void* data, int64_t bytes) { return static_cast<char*>(data) + bytes; }
-
-void* workspace(cuda::Queue& queue, size_t bytes) {
-  return queue.scratch(ceil_div(bytes, sizeof(float)));
-}
-
-// Calls `ask()` once for each convolution, since cuDNN takes longer to answer than a small
-// convolution takes to run. Each `ask` has a table of its own in each thread.
-template <typename Ask>
-auto remembered(const Convolution& c, int batch, cudnnHandle_t handle, Ask ask) {
-  constexpr size_t kMostAnswers = 1024;
-  auto key = std::tuple(handle, batch, c.dtype, c.input, c.weight, c.stride, c.padding, c.dilation,
-                        c.groups, c.channels_last, c.allow_tf32);
-  thread_local std::map<decltype(key), decltype(ask())> answers;
-  if (const auto known = answers.find(key); known != answers.end()) return known->second;
-  if (answers.size() == kMostAnswers) answers.clear();
-  return answers[key] = ask();
-}
-
-std::pair<cudnnConvolutionFwdAlgo_t, size_t> choose_forward(cudnnHandle_t handle,
-                                                            const Descriptors& d) {
-  size_t bytes;
-  auto algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-  const auto query = [&] {
-    return cudnnGetConvolutionForwardWorkspaceSize(handle, d.input.get(), d.weight.get(),
-                                                   d.operation.get(), d.output.get(), algorithm,
-                                                   &bytes);
-  };
-  if (query() != CUDNN_STATUS_SUCCESS) {  // the slower form takes more shapes
-    algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-    check(query(), "cudnnGetConvolutionForwardWorkspaceSize");
-  }
-  return {algorithm, bytes};
 }
 
 }  // namespace
 
 void forward(const Convolution& convolution, const void* input, const void* weight, void* output,
              cudnnHandle_t handle, cuda::Queue& queue) {
-  for_each_part(convolution, [&](const Descriptors& d, Offsets offsets) {
-    const auto [algorithm, bytes] =
-        remembered(convolution, d.batch, handle, [&] { return choose_forward(handle, d); });
-    FUSEDOPS_CUDNN(cudnnConvolutionForward, handle, &kOne, d.input.get(),
-                   advance(input, offsets.input), d.weight.get(), weight, d.operation.get(),
-                   algorithm, workspace(queue, bytes), bytes, &kZero, d.output.get(),
-                   advance(output, offsets.output));
-  });
+  run(kForward, convolution, {input, weight, output}, handle, queue);
 }
 
 void input_gradient(const Convolution& convolution, const void* grad_output, const void* weight,
                     void* grad_input, cudnnHandle_t handle, cuda::Queue& queue) {
-  constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
-  for_each_part(convolution, [&](const Descriptors& d, Offsets offsets) {
-    const size_t bytes = remembered(convolution, d.batch, handle, [&] {
-      size_t needed;
-      FUSEDOPS_CUDNN(cudnnGetConvolutionBackwardDataWorkspaceSize, handle, d.weight.get(),
-                     d.output.get(), d.operation.get(), d.input.get(), kAlgorithm, &needed);
-      return needed;
-    });
-    FUSEDOPS_CUDNN(cudnnConvolutionBackwardData, handle, &kOne, d.weight.get(), weight,
-                   d.output.get(), advance(grad_output, offsets.output), d.operation.get(),
-                   kAlgorithm, workspace(queue, bytes), bytes, &kZero, d.input.get(),
-                   advance(grad_input, offsets.input));
-  });
+  run(kInputGradient, convolution, {grad_input, weight, grad_output}, handle, queue);
 }
 
 void weight_gradient(const Convolution& convolution, const void* grad_output, const void* input,
                      void* grad_weight, cudnnHandle_t handle, cuda::Queue& queue) {
-  constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
-  for_each_part(convolution, [&](const Descriptors& d, Offsets offsets) {
-    const size_t bytes = remembered(convolution, d.batch, handle, [&] {
-      size_t needed;
-      FUSEDOPS_CUDNN(cudnnGetConvolutionBackwardFilterWorkspaceSize, handle, d.input.get(),
-                     d.output.get(), d.operation.get(), d.weight.get(), kAlgorithm, &needed);
-      return needed;
-    });
-    const float* keep_earlier_parts = offsets.input == 0 ? &kZero : &kOne;
-    FUSEDOPS_CUDNN(cudnnConvolutionBackwardFilter, handle, &kOne, d.input.get(),
-                   advance(input, offsets.input), d.output.get(),
-                   advance(grad_output, offsets.output), d.operation.get(), kAlgorithm,
-                   workspace(queue, bytes), bytes, keep_earlier_parts, d.weight.get(), grad_weight);
-  });
+  run(kWeightGradient, convolution, {input, grad_weight, grad_output}, handle, queue);
 }
 
 }  // namespace fusedops::cudnn
