@@ -1,4 +1,4 @@
-"""Time fusedops beside eager PyTorch, torch.compile and Liger-Kernel, on one GPU.
+"""Time fusedops beside eager PyTorch, torch.compile, Liger-Kernel and quack, on one GPU.
 
 Prints Markdown tables of forward/backward speed, as a percentage of the GPU's measured copy rate,
 and exits with 1 if a row misses its target. docs/fusedops.md describes the method.
@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 import torch
 from gpu_timing import queued_seconds
-from peers import ACTIVATIONS, HAS_LIGER, NORMS, OPS, Function, versions
+from peers import ACTIVATIONS, NORMS, OPS, Function, versions
 from torch import Tensor
 
 DTYPE = torch.bfloat16
+CONTENDERS = ("fusedops", "eager", "torch.compile", "Liger", "quack")
 NORM_WIDTHS = (768, 4096, 8192, 16384)
 ACTIVATION_WIDTHS = (3072, 16384)
 
@@ -27,6 +28,9 @@ class Speed(NamedTuple):
 
     forward: float
     backward: float
+
+    def __str__(self) -> str:
+        return f"{self.forward:.1f} / {self.backward:.1f}"
 
 
 class Target(NamedTuple):
@@ -92,12 +96,16 @@ def report(row: Row, elements: int, copy_rate: float) -> bool:
     shapes = op.operand_shapes(elements // row.width, row.width)
     inputs = [random(*shape).requires_grad_() for shape in shapes]
     torch.compiler.reset()
-    liger = op.liger if HAS_LIGER else None
-    functions = op.fused, op.eager, torch.compile(op.eager, dynamic=False), liger
-    ours, *peers = [measure(f, inputs, copy_rate) for f in functions if f is not None]
+    functions = {
+        "fusedops": op.fused,
+        "eager": op.eager,
+        "torch.compile": torch.compile(op.eager, dynamic=False),
+        **op.other_libraries(DTYPE, row.width),
+    }
+    speeds = {name: measure(function, inputs, copy_rate) for name, function in functions.items()}
 
-    cells = [f"{speed.forward:.1f} / {speed.backward:.1f}" for speed in (ours, *peers)]
-    cells += ["not run"] * (len(functions) - len(cells))
+    cells = [str(speeds.get(name, "not run")) for name in CONTENDERS]
+    ours, *peers = speeds.values()
     missed = shortfalls(row.target, ours, peers)
     print(f"| {row.op} | {row.width} | {' | '.join(cells)} | {', '.join(missed) or 'met'} |")
     return not missed
@@ -120,8 +128,8 @@ def main() -> int:
     print(
         f"{torch.cuda.get_device_name()}, copy rate {copy_rate / 1e12:.2f} TB/s, "
         f"{versions()}\n\n"
-        "| Op | Width | fusedops | eager | torch.compile | Liger | Target |\n"
-        "|---|---|---|---|---|---|---|"
+        f"| Op | Width | {' | '.join(CONTENDERS)} | Target |\n"
+        f"|{'---|' * (len(CONTENDERS) + 3)}"
     )
     chosen = [row for row in ROWS if not arguments.ops or row.op in arguments.ops]
     met = [report(row, elements, copy_rate) for row in chosen]

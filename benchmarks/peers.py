@@ -1,4 +1,4 @@
-"""The ops as eager PyTorch and Liger-Kernel compute them, called as fusedops' are."""
+"""The ops as eager PyTorch, Liger-Kernel and quack compute them, called as fusedops' are."""
 
 from __future__ import annotations
 
@@ -15,12 +15,16 @@ from torch.nn import functional
 Function = Callable[..., Any]
 
 HAS_LIGER = importlib.util.find_spec("liger_kernel") is not None
+HAS_QUACK = importlib.util.find_spec("quack") is not None
 LIGER_MAX_WIDTH = 65536  # it refuses wider rows
+QUACK_MAX_BACKWARD_BYTES = 512 * 1024  # of a row
 
 if HAS_LIGER:
     from liger_kernel.ops.fused_add_rms_norm import LigerFusedAddRMSNormFunction
     from liger_kernel.ops.layer_norm import LigerLayerNormFunction
     from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+if HAS_QUACK:
+    from quack.rmsnorm import rmsnorm as quack_rmsnorm
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -49,16 +53,35 @@ def liger_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Ten
     return LigerFusedAddRMSNormFunction.apply(x, residual, weight, 1e-6)
 
 
+def quack_rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+    return quack_rmsnorm(x, weight, eps=1e-6)
+
+
+def quack_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    normed, total = quack_rmsnorm(x, weight, residual=residual, eps=1e-6, prenorm=True)
+    return normed, total
+
+
 class Op(NamedTuple):
     fused: Function
     eager: Function
     liger: Function | None = None
+    quack: Function | None = None  # its LayerNorm has no autograd rule
     matrices: int = 1
     parameters: int = 1
     halves: int = 1  # how many times wider its operands are than its result
 
     def operand_shapes(self, rows: int, width: int) -> list[tuple[int, ...]]:
         return [(rows, width)] * self.matrices + [(width,)] * self.parameters
+
+    def other_libraries(self, dtype: torch.dtype, width: int) -> dict[str, Function]:
+        """Those that are installed, have this op and take such rows."""
+        functions = {}
+        if HAS_LIGER and self.liger and width <= LIGER_MAX_WIDTH:
+            functions["Liger"] = self.liger
+        if HAS_QUACK and self.quack and width * dtype.itemsize % 4 == 0:  # or it fails to compile
+            functions["quack"] = self.quack
+        return functions
 
 
 def activation(name: str, function: Function, *, gated: bool = False) -> Op:
@@ -77,7 +100,7 @@ def activation(name: str, function: Function, *, gated: bool = False) -> Op:
 
 
 NORMS = {
-    "rms_norm": Op(fusedops.rms_norm, rms_norm, liger_rms_norm),
+    "rms_norm": Op(fusedops.rms_norm, rms_norm, liger_rms_norm, quack_rms_norm),
     "layer_norm": Op(fusedops.layer_norm, layer_norm, liger_layer_norm, parameters=2),
 }
 ACTIVATIONS = {
@@ -90,11 +113,15 @@ ACTIVATIONS = {
 }
 OPS = {
     **NORMS,
-    "add_rms_norm": Op(fusedops.add_rms_norm, add_rms_norm, liger_add_rms_norm, matrices=2),
+    "add_rms_norm": Op(
+        fusedops.add_rms_norm, add_rms_norm, liger_add_rms_norm, quack_add_rms_norm, matrices=2
+    ),
     **ACTIVATIONS,
 }
 
 
 def versions() -> str:
     liger = importlib.metadata.version("liger-kernel") if HAS_LIGER else "not installed"
-    return f"torch {torch.__version__}, nvcc {fusedops.build_info().nvcc}, Liger {liger}"
+    quack = importlib.metadata.version("quack-kernels") if HAS_QUACK else "not installed"
+    nvcc = fusedops.build_info().nvcc
+    return f"torch {torch.__version__}, nvcc {nvcc}, Liger {liger}, quack {quack}"

@@ -1,4 +1,4 @@
-"""Time fusedops beside eager PyTorch, torch.compile and Liger-Kernel, shape by shape.
+"""Time fusedops beside eager PyTorch, torch.compile, Liger-Kernel and quack, shape by shape.
 
 Prints Markdown tables of microseconds, and exits with 1 if the GPU times miss a target.
 docs/fusedops.md describes the method.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import functools
 import itertools
+import math
 import multiprocessing
 import os
 import statistics
@@ -21,10 +22,10 @@ from typing import NamedTuple
 
 import torch
 from gpu_timing import Work, replayed_seconds, whole_call_seconds
-from peers import HAS_LIGER, LIGER_MAX_WIDTH, NORMS, OPS, Function, versions
+from peers import NORMS, OPS, QUACK_MAX_BACKWARD_BYTES, Function, versions
 
 DTYPES = ("bfloat16", "float16", "float32")
-PEERS = ("eager", "torch.compile", "Liger")
+PEERS = ("eager", "torch.compile", "Liger", "quack")
 SHAPES = {
     "decoding": ["1x768", "1x4096", "1x16384", "8x4096", "64x8192"],
     "narrow": ["1048576x32", "1048576x64", "262144x128", "2048x128"],
@@ -50,7 +51,10 @@ class Case(NamedTuple):
 
 class Microseconds(NamedTuple):
     forward: float
-    with_backward: float
+    with_backward: float = math.inf  # if the contender refuses it
+
+    def __str__(self) -> str:
+        return " / ".join("refused" if math.isinf(time) else f"{time:.2f}" for time in self)
 
 
 Figures = dict[str, Microseconds]  # by contender
@@ -88,13 +92,14 @@ def contenders(case: Case) -> dict[str, Function]:
         functions["eager"] = op.eager
     if "torch.compile" in case.peers:
         functions["torch.compile"] = torch.compile(op.eager, dynamic=False, fullgraph=True)
-    if "Liger" in case.peers and HAS_LIGER and op.liger and case.width <= LIGER_MAX_WIDTH:
-        functions["Liger"] = op.liger
+    for name, function in op.other_libraries(getattr(torch, case.dtype), case.width).items():
+        if name in case.peers:
+            functions[name] = function
     return functions
 
 
-def workloads(case: Case) -> Iterator[tuple[str, Work, Work]]:
-    """Each contender's name, its forward call, and its forward and backward calls."""
+def workloads(case: Case) -> Iterator[tuple[str, list[Work]]]:
+    """Each contender's name, with its forward call and, if it can, its call with backward."""
     random = functools.partial(torch.randn, device="cuda", dtype=getattr(torch, case.dtype))
     op = OPS[case.op]
     upstream = [random(case.rows, case.width) for _ in range(op.matrices)]  # one for each result
@@ -105,12 +110,15 @@ def workloads(case: Case) -> Iterator[tuple[str, Work, Work]]:
         return torch.autograd.grad(function(*inputs), inputs, upstream)
 
     for name, function in contenders(case).items():
-        yield name, functools.partial(function, *inputs), functools.partial(with_backward, function)
+        works: list[Work] = [functools.partial(function, *inputs)]
+        if name != "quack" or inputs[0][0].nbytes <= QUACK_MAX_BACKWARD_BYTES:
+            works.append(functools.partial(with_backward, function))
+        yield name, works
 
 
 def compile_case(case: Case) -> None:
-    for _, _, with_backward in workloads(case):
-        with_backward()
+    for _, works in workloads(case):
+        works[-1]()
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
 
@@ -118,7 +126,7 @@ def compile_case(case: Case) -> None:
 def measure_case(case: Case) -> Result:
     calls = min(max(ELEMENTS_PER_BATCH // (case.rows * case.width), MIN_CALLS), MAX_CALLS)
     result = Result({}, {})
-    for name, *works in workloads(case):
+    for name, works in workloads(case):
         result.gpu[name] = Microseconds(*(1e6 * replayed_seconds(w, calls) for w in works))
         result.whole_call[name] = Microseconds(*(1e6 * whole_call_seconds(w, calls) for w in works))
     torch.cuda.empty_cache()
@@ -168,7 +176,7 @@ def report(title: str, table: dict[Case, Figures]) -> bool:
     for case, figures in table.items():
         cells = [case.op, case.dtype, f"{case.rows} × {case.width}"]
         for name in names:
-            cells.append("{:.2f} / {:.2f}".format(*figures[name]) if name in figures else "not run")
+            cells.append(str(figures.get(name, "not run")))
         cells.append(" / ".join(f"{ratio:.2f}" for ratio in ratios(figures)))
         print(f"| {' | '.join(cells)} |")
 
