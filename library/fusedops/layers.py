@@ -41,14 +41,15 @@ def layer_norm_linear(
     zero_centered_gamma: bool = False,
 ) -> Tensor:
     """Return ``linear(norm(x))``. ``eps`` defaults to that of the chosen norm."""
-    check_normalization(normalization)
-    eps = DEFAULT_EPS[normalization] if eps is None else eps
     if normalization == "layer_norm":
+        eps = LAYER_NORM_EPS if eps is None else eps
         x = layer_norm(x, norm_weight, norm_bias, eps, zero_centered_gamma=zero_centered_gamma)
-    elif norm_bias is None:
-        x = rms_norm(x, norm_weight, eps, zero_centered_gamma=zero_centered_gamma)
     else:
-        raise ValueError("fusedops: norm_bias must be None for normalization='rms_norm'")
+        check_normalization(normalization)
+        if norm_bias is not None:
+            raise ValueError("fusedops: norm_bias must be None for normalization='rms_norm'")
+        eps = RMS_NORM_EPS if eps is None else eps
+        x = rms_norm(x, norm_weight, eps, zero_centered_gamma=zero_centered_gamma)
     return linear(x, weight, bias)
 
 

@@ -6,8 +6,10 @@ from typing import Callable
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from fusedops._calls import caller
+from fusedops._extension import direct
 from fusedops._registration import register_fake
 
 LAYER_NORM_EPS = 1e-5
@@ -16,6 +18,7 @@ RMS_NORM_EPS = 1e-6
 _ReturnsPair = Callable[..., tuple[Tensor, Tensor]]
 
 _layer_norm = caller("layer_norm", "x", "weight", "bias")
+_layer_norm_directly = direct.bind_op("fusedops::layer_norm")
 _rms_norm = caller("rms_norm", "x", "weight")
 _add_layer_norm: _ReturnsPair = caller("add_layer_norm", "x", "residual", "weight", "bias")
 _add_rms_norm: _ReturnsPair = caller("add_rms_norm", "x", "residual", "weight")
@@ -33,6 +36,10 @@ def layer_norm(
 
     ``gamma`` is ``weight``, or with ``zero_centered_gamma`` it is ``1 + weight``, added in float32.
     """
+    if not is_dynamo_compiling():  # eager's is one op too, so this can't afford caller's frame
+        output = _layer_norm_directly(x, weight, bias, eps, zero_centered_gamma)
+        if output is not NotImplemented:
+            return output
     return _layer_norm(x, weight, bias, eps, zero_centered_gamma)
 
 

@@ -29,6 +29,20 @@ def test_one_of_two_outputs_is_used(device, op, used):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("op", ["layer_norm", "conv2d_bias_relu"])
+def test_batched_gradients_equal_a_loop(device, op):
+    case = cases.example(op)
+    tensors = case.tensors(device, torch.float32)
+    (output,) = case.call(fusedops, tensors)
+    upstream = cases.normal("upstream", (2, *output.shape)).to(device)
+
+    def grad_x(grad, **options):
+        return torch.autograd.grad(output, tensors["x"], grad, retain_graph=True, **options)[0]
+
+    expected = torch.stack([grad_x(grad) for grad in upstream])
+    assert torch.equal(grad_x(upstream, is_grads_batched=True), expected)
+
+
 @pytest.mark.parametrize("name", ["x", "weight", "bias"])
 @pytest.mark.parametrize("op", ["layer_norm", "conv2d_bias_relu"])
 def test_one_input_needs_a_gradient(device, op, name):

@@ -56,7 +56,6 @@ cudnn::Convolution describe(const Operands& operands, const Tensor& weight, at::
       .stride = pair_of("stride", stride, 1),
       .padding = pair_of("padding", padding, 0),
       .dilation = pair_of("dilation", dilation, 1),
-      .groups = groups,
       .channels_last = channels_last,
       .allow_tf32 = torch_allows_tf32()};
   for (const int axis : {0, 1}) {
@@ -67,43 +66,6 @@ cudnn::Convolution describe(const Operands& operands, const Tensor& weight, at::
     c.output[2 + axis] = (padded - span) / c.stride[axis] + 1;
   }
   return c;
-}
-
-// The gradients of (x, weight) for the convolution alone. ATen's are repeatable on CUDA only under
-// a process-wide flag, so these too go straight to cuDNN.
-std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Tensor& x,
-                                           const Tensor& weight_, at::IntArrayRef stride,
-                                           at::IntArrayRef padding, at::IntArrayRef dilation,
-                                           int64_t groups, bool channels_last, bool for_x,
-                                           bool for_weight) {
-  const Operands operands(kConvolutionOp, x, layout_of(x, channels_last));
-  const auto c = describe(operands, weight_, stride, padding, dilation, groups, channels_last);
-  const Tensor weight = operands.take("weight", weight_, c.weight);
-  const Tensor grad_output = operands.take("grad_output", grad_output_, c.output);
-
-  if (x.is_cpu() && x.size(0) > 0) {
-    const auto [grad_x, grad_weight, no_grad_bias] =
-        at::convolution_backward(widened(grad_output), widened(operands.x()), widened(weight),
-                                 /*bias_sizes=*/{}, stride, padding, dilation, /*transposed=*/false,
-                                 /*output_padding=*/{0, 0}, groups, {for_x, for_weight, false});
-    return {for_x ? operands.adopt(grad_x) : operands.allocate({0}),
-            for_weight ? operands.adopt(grad_weight) : operands.allocate({0})};
-  }
-
-  const Tensor grad_x = operands.allocate_if(for_x, c.input);
-  const Tensor grad_weight = operands.allocate_if(for_weight, c.weight);
-  if (x.size(0) == 0) return {grad_x, grad_weight.zero_()};
-
-  CurrentStream queue(x.device());
-  const cudnnHandle_t handle = at::native::getCudnnHandle();
-  if (for_x) {
-    cudnn::input_gradient(c, pointer(grad_output), pointer(weight), pointer(grad_x), handle, queue);
-  }
-  if (for_weight) {
-    cudnn::weight_gradient(c, pointer(grad_output), pointer(operands.x()), pointer(grad_weight),
-                           handle, queue);
-  }
-  return {grad_x, grad_weight};
 }
 
 }  // namespace
@@ -144,6 +106,43 @@ Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight_, const OptionalTe
                          .bias = pointer(bias),
                          .data = pointer(output)});
   return output;
+}
+
+// ATen's gradients are repeatable on CUDA only under a process-wide flag, so these too go straight
+// to cuDNN.
+std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output_, const Tensor& x,
+                                           const Tensor& weight_, at::IntArrayRef stride,
+                                           at::IntArrayRef padding, at::IntArrayRef dilation,
+                                           int64_t groups, bool channels_last, bool for_x,
+                                           bool for_weight) {
+  const Operands operands(kConvolutionOp, x, layout_of(x, channels_last));
+  const auto c = describe(operands, weight_, stride, padding, dilation, groups, channels_last);
+  const Tensor weight = operands.take("weight", weight_, c.weight);
+  const Tensor grad_output = operands.take("grad_output", grad_output_, c.output);
+
+  if (x.is_cpu() && x.size(0) > 0) {
+    const auto [grad_x, grad_weight, no_grad_bias] =
+        at::convolution_backward(widened(grad_output), widened(operands.x()), widened(weight),
+                                 /*bias_sizes=*/{}, stride, padding, dilation, /*transposed=*/false,
+                                 /*output_padding=*/{0, 0}, groups, {for_x, for_weight, false});
+    return {for_x ? operands.adopt(grad_x) : operands.allocate({0}),
+            for_weight ? operands.adopt(grad_weight) : operands.allocate({0})};
+  }
+
+  const Tensor grad_x = operands.allocate_if(for_x, c.input);
+  const Tensor grad_weight = operands.allocate_if(for_weight, c.weight);
+  if (x.size(0) == 0) return {grad_x, grad_weight.zero_()};
+
+  CurrentStream queue(x.device());
+  const cudnnHandle_t handle = at::native::getCudnnHandle();
+  if (for_x) {
+    cudnn::input_gradient(c, pointer(grad_output), pointer(weight), pointer(grad_x), handle, queue);
+  }
+  if (for_weight) {
+    cudnn::weight_gradient(c, pointer(grad_output), pointer(operands.x()), pointer(grad_weight),
+                           handle, queue);
+  }
+  return {grad_x, grad_weight};
 }
 
 TORCH_LIBRARY_FRAGMENT(fusedops, library) {

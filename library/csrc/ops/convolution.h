@@ -14,4 +14,11 @@ Tensor conv2d_bias_relu(const Tensor& x, const Tensor& weight, const OptionalTen
                         at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,
                         int64_t groups, bool channels_last);
 
+// The gradients of (x, weight) for the convolution alone.
+std::tuple<Tensor, Tensor> conv2d_backward(const Tensor& grad_output, const Tensor& x,
+                                           const Tensor& weight, at::IntArrayRef stride,
+                                           at::IntArrayRef padding, at::IntArrayRef dilation,
+                                           int64_t groups, bool channels_last, bool for_x,
+                                           bool for_weight);
+
 }  // namespace fusedops

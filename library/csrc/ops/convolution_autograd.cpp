@@ -1,6 +1,7 @@
 // The derivative of `conv2d_bias_relu`.
 #include <ATen/ops/threshold_backward.h>
 
+#include "autocast.h"
 #include "autograd.h"
 #include "convolution.h"
 #include "dispatch.h"
@@ -14,11 +15,12 @@ struct Geometry {
   bool channels_last;
 
   // One list is quicker to save than five values, and compiled autograd keeps its numbers constant.
-  std::vector<int64_t> packed() const {
+  c10::List<int64_t> packed() const {
     // Fake and meta tensors never meet the kernel's checks.
     const auto step = pair_of("stride", stride, 1), margin = pair_of("padding", padding, 0);
     const auto spacing = pair_of("dilation", dilation, 1);
-    return {step[0], step[1], margin[0], margin[1], spacing[0], spacing[1], groups, channels_last};
+    return c10::List<int64_t>(
+        {step[0], step[1], margin[0], margin[1], spacing[0], spacing[1], groups, channels_last});
   }
 
   static Geometry unpacked(at::IntArrayRef list) {
@@ -37,34 +39,49 @@ Tensor convolution_below_autograd(const Tensor& x, const Tensor& weight, const O
   return op(x, weight, bias, stride, padding, dilation, groups, channels_last)[0];
 }
 
+std::tuple<Tensor, Tensor> convolution_gradients(const Tensor& grad, const Tensor& x,
+                                                 const Tensor& weight, const Geometry& geometry,
+                                                 bool for_x, bool for_weight) {
+  static const Op op("fusedops::conv2d_backward");
+  const auto& [stride, padding, dilation, groups, channels_last] = geometry;
+  // A batch of gradients, as `is_grads_batched` makes, looks plain but has no storage.
+  if (grad.has_storage() && are_plain(grad, x, weight) && !must_record(grad, x, weight)) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return conv2d_backward(grad, x, weight, stride, padding, dilation, groups, channels_last, for_x,
+                           for_weight);
+  }
+  const variable_list results =
+      op(grad, x, weight, stride, padding, dilation, groups, channels_last, for_x, for_weight);
+  return {results[0], results[1]};
+}
+
 struct ConvolutionDerivative : Derivative<ConvolutionDerivative> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
                         const OptionalTensor& bias, const Geometry& geometry) {
     const Tensor output = convolution_below_autograd(x, weight, bias, geometry);
     context->save_for_backward({x, weight, output});
     context->saved_data["geometry"] = geometry.packed();
-    context->saved_data["has_bias"] = is_given(bias);
+    if (!is_given(bias)) context->saved_data["no_bias"] = true;
     return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    static const Op op("fusedops::conv2d_backward");
     const variable_list saved = context->get_saved_variables();
     const Tensor &x = saved[0], &weight = saved[1], &output = saved[2];
-    const std::vector<int64_t> geometry = context->saved_data["geometry"].toIntVector();
-    const auto [stride, padding, dilation, groups, channels_last] = Geometry::unpacked(geometry);
+    const std::vector<int64_t> packed = context->saved_data["geometry"].toIntVector();
+    const Geometry geometry = Geometry::unpacked(packed);
     const bool for_x = context->needs_input_grad(0), for_weight = context->needs_input_grad(1);
-    const bool for_bias = context->saved_data["has_bias"].toBool() && context->needs_input_grad(2);
+    const bool for_bias = !context->saved_data.count("no_bias") && context->needs_input_grad(2);
 
     // The bias gradient's bits depend on the layout that it is summed in, so fix that.
     const auto layout =
-        channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+        geometry.channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
     const Tensor grad = at::threshold_backward(gradients[0], output, 0).contiguous(layout);
-    const variable_list results =
-        op(grad, x, weight, stride, padding, dilation, groups, channels_last, for_x, for_weight);
-    return {for_x ? results[0] : Tensor(),
-            for_weight ? results[1] : Tensor(),
-            for_bias ? grad.sum({0, 2, 3}, false, at::kFloat).to(grad.scalar_type()) : Tensor(),
+    const auto [grad_x, grad_weight] =
+        convolution_gradients(grad, x, weight, geometry, for_x, for_weight);
+    return {for_x ? grad_x : Tensor(),
+            for_weight ? grad_weight : Tensor(),
+            for_bias ? cast(grad.sum({0, 2, 3}, false, at::kFloat), grad.scalar_type()) : Tensor(),
             {}};
   }
 };

@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/cuda/EmptyTensor.h>
+#include <c10/util/strides.h>
 
 #include "../kernels/cpu/kernels.h"
 #include "current_stream.h"
@@ -27,6 +28,7 @@ Tensor dense(const Tensor& tensor, at::MemoryFormat format) {
 }
 
 void on_torch_threads(int64_t count, int64_t grain, const cpu::RangeTask& task) {
+  if (count <= grain) return task(0, count);
   at::parallel_for(0, count, grain, task);
 }
 
@@ -62,10 +64,13 @@ Tensor Operands::allocate_if(bool wanted, at::IntArrayRef shape) const {
 }
 
 Tensor Operands::adopt(const Tensor& result) const {
-  const Tensor output = allocate(result.sizes());
-  const bool alike = result.scalar_type() == output.scalar_type() &&
-                     result.strides() == output.strides() && result.storage_offset() == 0;
-  return alike ? result : output.copy_(result);
+  const auto shape = result.sizes();
+  const bool has_strides = format_for(shape) == at::MemoryFormat::Contiguous
+                               ? result.strides().equals(c10::contiguous_strides(shape))
+                               : result.strides().equals(c10::get_channels_last_strides_2d(shape));
+  const bool is_alike =
+      has_strides && result.scalar_type() == x_.scalar_type() && result.storage_offset() == 0;
+  return is_alike ? result : allocate(shape).copy_(result);
 }
 
 Tensor Operands::checked(const char* name, const Tensor& tensor, at::IntArrayRef shape,

@@ -13,6 +13,7 @@ namespace {
 
 using c10::IValue;
 using torch::jit::Stack;
+using Arguments = c10::SmallVector<IValue, 8>;
 
 class WithoutGil {
  public:
@@ -69,19 +70,21 @@ std::optional<IValue> argument_from(PyObject* object, const c10::Type& type) {
 }
 
 // Empty unless this is the common call. The first argument of every op is a tensor.
-Stack arguments_from(PyObject* const* objects, size_t count, const c10::FunctionSchema& schema) {
-  if (count != schema.arguments().size() || at::impl::torch_function_mode_enabled()) return {};
-  Stack stack;
-  stack.reserve(count);
+Arguments arguments_from(PyObject* const* objects, size_t count,
+                         const c10::FunctionSchema& schema) {
+  Arguments values;
+  if (count != schema.arguments().size() || at::impl::torch_function_mode_enabled()) return values;
   for (size_t i = 0; i < count; ++i) {
     std::optional<IValue> value = argument_from(objects[i], *schema.arguments()[i].type());
-    if (!value) return {};
-    stack.push_back(std::move(*value));
-    if (stack[i].isTensor() && stack[i].toTensor().device() != stack[0].toTensor().device()) {
-      return {};
+    const bool is_elsewhere = value && i > 0 && value->isTensor() &&
+                              value->toTensor().device() != values[0].toTensor().device();
+    if (!value || is_elsewhere) {
+      values.clear();
+      break;
     }
+    values.push_back(std::move(*value));
   }
-  return stack;
+  return values;
 }
 
 PyObject* to_python(Stack& results) {
@@ -99,9 +102,9 @@ PyObject* call_op(PyObject* capsule, PyObject* const* objects, Py_ssize_t count)
   HANDLE_TH_ERRORS
   const auto& op = *static_cast<c10::OperatorHandle*>(PyCapsule_GetPointer(capsule, nullptr));
   // These outlive the op's copy, because dropping C++'s last reference to a tensor takes the GIL.
-  const Stack arguments = arguments_from(objects, count, op.schema());
+  const Arguments arguments = arguments_from(objects, count, op.schema());
   if (arguments.empty()) Py_RETURN_NOTIMPLEMENTED;
-  Stack stack = arguments;
+  Stack stack(arguments.begin(), arguments.end());
   {
     const WithoutGil unlocked;
     op.callBoxed(stack);
@@ -114,7 +117,7 @@ PyObject* call_linear(PyObject*, PyObject* const* objects, Py_ssize_t count) {
   HANDLE_TH_ERRORS
   static const c10::FunctionSchema schema =
       torch::schema("linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor");
-  const Stack arguments = arguments_from(objects, count, schema);
+  const Arguments arguments = arguments_from(objects, count, schema);
   if (arguments.empty()) Py_RETURN_NOTIMPLEMENTED;
   Tensor output;
   {

@@ -96,9 +96,10 @@ void backward_rows(const NormBackward& args, const float* gamma, int64_t begin, 
 void run(const NormForward& args, ParallelFor parallel_for) {
   const Row gamma = widen_parameter(args.dtype, args.weight, args.width, args.gamma_offset);
   const Row bias = widen_parameter(args.dtype, args.bias, args.width);
-  parallel_for(args.rows, row_grain(args.width), [&](int64_t begin, int64_t end) {
+  const auto task = [&](int64_t begin, int64_t end) {
     forward_rows(args, gamma.data(), bias.data(), begin, end);
-  });
+  };
+  parallel_for(args.rows, row_grain(args.width), std::ref(task));  // a copy would be allocated
 }
 
 void run(const NormBackward& args, ParallelFor parallel_for) {

@@ -16,7 +16,6 @@ struct Convolution {
   DType dtype;
   std::array<int64_t, 4> input, weight, output;  // sizes, in NCHW order whatever the layout
   std::array<int64_t, 2> stride, padding, dilation;
-  int64_t groups;
   bool channels_last;
   bool allow_tf32;
 };

@@ -34,17 +34,32 @@ inline std::vector<Descriptor> suggestions(const Descriptor& graph, cudnnBackend
   return configurations;
 }
 
-// Whether results are repeatable, and round as a matrix product's do.
-inline bool is_sound(const Descriptor& configuration, bool allow_tensor_cores) {
+template <typename Note>
+std::vector<Note> notes_of(const Descriptor& configuration, Descriptor::Name name,
+                           Descriptor::Type type) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t raw = engine.raw();
   configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &raw);
 
   constexpr int64_t kRoom = 32;  // the cuDNN that is loaded may know more notes than its header
-  cudnnBackendNumericalNote_t notes[kRoom];
-  const int64_t count =
-      engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes, kRoom);
-  return std::all_of(notes, notes + std::min(count, kRoom), [&](auto note) {
+  std::vector<Note> notes(kRoom);
+  notes.resize(std::min(engine.get(name, type, notes.data(), kRoom), kRoom));
+  return notes;
+}
+
+// A kernel that is compiled for a plan ends with it, though a CUDA graph may still hold that
+// kernel.
+inline bool is_precompiled(const Descriptor& configuration) {
+  const auto notes = notes_of<cudnnBackendBehaviorNote_t>(
+      configuration, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
+  return std::count(notes.begin(), notes.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+}
+
+// Whether results are repeatable, and round as a matrix product's do.
+inline bool is_sound(const Descriptor& configuration, bool allow_tensor_cores) {
+  const auto notes = notes_of<cudnnBackendNumericalNote_t>(
+      configuration, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+  return std::all_of(notes.begin(), notes.end(), [&](auto note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return allow_tensor_cores;
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
@@ -67,7 +82,8 @@ class Plan {
         .finalize();
     for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       for (const Descriptor& configuration : suggestions(graph_, mode)) {
-        if (!is_sound(configuration, allow_tensor_cores)) continue;
+        if (!is_sound(configuration, allow_tensor_cores) || !is_precompiled(configuration))
+          continue;
         if (try_to_build(configuration, handle)) return;
       }
     }
