@@ -33,7 +33,7 @@ variant = ["default", "tf32"]
 """
 SUITES = {"trivial": "tests/test_trivial.py", "whole": "tests/numerics"}
 TRIVIAL = "def test_trivial():\n    assert sum([1, 2]) == 3\n"
-KERNEL = "library/csrc/kernels/cuda/activation.cu"
+KERNEL = "library/csrc/kernels/cuda/activation_forward.cu"
 TARGETS = {"cold": 0.33, "edited": 0.25, "unchanged": None}
 
 

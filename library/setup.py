@@ -151,7 +151,7 @@ def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
 
 
-KERNELS = files("kernels/cuda/*.cu", "kernels/cpu/*.cpp")
+KERNELS = files("kernels/cuda/units/*.cu", "kernels/cpu/*.cpp")
 
 if torch.version.cuda is None:
     sys.exit(f"fusedops: torch {torch.__version__} has no CUDA support. Install a CUDA build.")
@@ -167,7 +167,7 @@ toolkit_targets = sorted(Path(CUDA_HOME).glob("targets/*-linux"))
 extension = CUDAExtension(
     "fusedops._C",
     sources=[*files("ops/extension.cpp", "kernels/cuda/*.cpp", "kernels/cudnn/*.cpp"), *KERNELS],
-    depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/small/*.cu"),
+    depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/*.cu"),
     include_dirs=[str(cudnn_include), *(str(target / "include") for target in toolkit_targets)],
     library_dirs=[str(target / "lib") for target in toolkit_targets],
     # No run path: by the time this loads, torch has loaded a cuDNN of this name, and that is used.

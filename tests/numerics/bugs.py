@@ -50,7 +50,7 @@ BUGS = {
             "csrc/kernels/cpu/column_sums.h", "chunk < chunks_;", "chunk < chunks_ && chunk < 64;"
         ),
         "cuda": Edit(
-            "csrc/kernels/cuda/small/sum_columns.cu", "row < count;", "row < count && row < 64;"
+            "csrc/kernels/cuda/sum_columns.cu", "row < count;", "row < count && row < 64;"
         ),
     },
     "low-precision-accumulation": {

@@ -23,7 +23,7 @@ def device():
     *(
         Size(rows, 37, extra)
         for rows in (1, 2, 17, 32, 33, 64, 65, 128, 129, 256, 257)
-        for extra in (0, 1)
+        for extra in (0, 1, 2)
     ),
     *(Size(131, packs, extra) for packs, extra in ((0, 1), (0, 3), (1, 0), (3, 0))),
 )
@@ -35,11 +35,30 @@ def test_few_rows(check, activation, size, dtype):
 @over(
     *(Size(rows, 129) for rows in (1001, 2001)),  # a thread takes two rows, then four
     *(Size(rows, 129, 1) for rows in (131, 261, 521, 1031, 2061)),  # up to 16 single elements
+    *(Size(rows, 129, 2) for rows in (131, 1031, 2061)),  # or pairs of 16-bit elements
     Size(300001, 1),  # most of a block's threads share one column
 )
 @both_forms
 def test_threads_that_take_several_rows(check, activation, size, dtype):
     check(cases.bias_activation(activation, size.shape(dtype)), dtype)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (15, 77),  # too few rows to put any side by side
+        (16, 77),
+        *((rows, 77) for rows in (16383, 16384, 16385)),  # 128 side by side, and the last few
+        (5001, 78),
+        (16, 1056),  # the largest matrix that goes in small pieces though it is not ragged
+        (17, 1056),
+        (700001, 3),
+    ],
+    ids="{0[0]}x{0[1]}".format,
+)
+@both_forms
+def test_ragged_rows_side_by_side(check, activation, shape, dtype):
+    check(cases.bias_activation(activation, shape), dtype)
 
 
 def test_threads_that_take_two_steps(check):

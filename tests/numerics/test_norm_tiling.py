@@ -11,7 +11,7 @@ import pytest
 import torch
 from numerics import cases
 from numerics.axes import NORMS
-from numerics.judge import assert_same_bits, evaluate
+from numerics.judge import Wrapped, assert_same_bits, evaluate
 from numerics.plain import Plain
 from numerics.sizes import Size, over
 
@@ -38,14 +38,16 @@ both_forms = pytest.mark.parametrize("op", ["add_layer_norm", "rms_norm"])
 FEW_ROWS = Size(3, 96)
 NARROW = Size(301, 5)
 BY_ELEMENT = Size(37, 125, 1)
-RAGGED = Size(601, 125, 1)
+IN_RUNS = Size(601, 125, 1)
+RAGGED = Size(2201, 125, 1)
+SMALL_CLUSTER = Size(3, 2049)
 CLUSTER = Size(129, 5000)
 RAGGED_CLUSTER = Size(67, 5000, 1)
 BY_COLUMNS = Size(3, 32769)
-RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward makes two passes
-TWO_PASSES = Size(17, 32769)
-SPLIT = (CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
-EVERY_TILING = (FEW_ROWS, NARROW, BY_ELEMENT, RAGGED, *SPLIT)
+RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward, a cluster moves it by the element
+TWO_PASSES = Size(9, 65537)
+SPLIT = (SMALL_CLUSTER, CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
+EVERY_TILING = (FEW_ROWS, NARROW, BY_ELEMENT, IN_RUNS, RAGGED, *SPLIT)
 
 
 @over(
@@ -53,6 +55,7 @@ EVERY_TILING = (FEW_ROWS, NARROW, BY_ELEMENT, RAGGED, *SPLIT)
     *(Size(12001, packs) for packs in (3, 8, 9)),  # two packs
     Size(17001, 16),
     *(Size(17001, packs) for packs in (17, 33)),  # four packs
+    *(Size(61001, packs) for packs in (9, 12, 13)),  # forward, four from 9 packs to 12
     Size(4501, 64),
     Size(4501, 65),  # the first row that needs a whole warp
 )
@@ -62,28 +65,45 @@ def test_rows_that_share_a_warp(check, op, size, dtype):
 
 
 @over(
-    *(Size(601, 125, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
+    *(Size(2201, 125, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
     *(Size(131, packs, 3) for packs in (0, 1, 2)),  # all edge, and the first with a whole pack
     *(Size(rows, 2100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
-    Size(9001, 12, 1),  # the widest of many rows that forward moves element by element
-    Size(9001, 13, 1),
-    Size(601, 129, 1),  # the widest row of one warp
-    Size(601, 130, 1),
+    *(Size(38001, packs, 1) for packs in (7, 8)),  # forward moves float32 in packs from here
+    *(Size(9001, packs, 1) for packs in (15, 16)),  # and 16-bit rows from here
+    Size(2201, 129, 1),  # the widest row of one warp
+    Size(2201, 130, 1),
 )
 @both_forms
 def test_ragged_rows(check, op, size, dtype):
     check(norm_case(op, size, dtype), dtype)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *((rows, width) for rows in (3, 2201) for width in (127, 129)),  # beyond, a warp takes runs
+        *((2201, width) for width in (255, 257)),  # the widest run of 8 slots
+        *((rows, 1001) for rows in (67, 68, 270, 271)),  # LayerNorm's 2 slots, its 8, and runs
+        *((5, width) for width in (2047, 2049)),  # beyond, few rows are split
+        *((67, width) for width in (4095, 4097, 8191, 8193)),  # runs of 16 slots, and clusters
+        *((rows, 20001) for rows in (7, 8, 14, 15)),  # of 16 blocks, of 8, and of as few as can be
+        *((3, width) for width in (262143, 262145)),  # the widest row of a cluster
+    ],
+    ids="{0[0]}x{0[1]}".format,
+)
+@both_forms
+def test_rows_that_forward_moves_by_the_element(check, op, shape, dtype):
+    check(cases.norm(op, shape), dtype)
+
+
 @over(
     # Backward's single launch gives a column a thread for each 8 rows, and ends at 128 rows.
     *(Size(rows, 96, extra) for rows in (1, 8, 9, 17, 128, 129) for extra in (0, 1)),
     *(Size(2, packs) for packs in (1, 128, 129, 1024, 1025)),  # beyond 1024, a row is spread
-    Size(16, 1025),
-    Size(17, 1025),
+    *(Size(rows, 1025) for rows in (7, 8, 14, 15, 16, 17)),  # over 16 blocks, over 8, or not
+    *(Size(2, packs) for packs in (2048, 2049)),  # with two packs a thread, then with four
     *(Size(3, packs, 3) for packs in (0, 1, 15)),
-    # A block holds 4096 single elements backward, and 8192 forward.
-    *(Size(3, packs, 1) for packs in (511, 512, 1023, 1024, 2047, 2048)),
+    *(Size(3, packs, 1) for packs in (511, 512, 1023, 1024)),  # a block holds 4096 single elements
 )
 @both_forms
 def test_few_rows(check, op, size, dtype):
@@ -92,12 +112,11 @@ def test_few_rows(check, op, size, dtype):
 
 @over(
     *(Size(rows, 2049) for rows in (1, 2, 5, 33, 128, 129)),  # each row needs a thread of a block
-    *(
-        Size(rows, 1100, 1) for rows in (2, 3, 32, 33, 64, 65)
-    ),  # a block holds fewer single elements
-    *(Size(rows, 16385) for rows in (1, 2, 5)),  # forward goes down the columns from 16384 packs
-    Size(1, 16383),
-    *(Size(rows, 4097) for rows in (31, 32, 33, 34)),  # or from 131072 in all, in up to 33 rows
+    # A block holds fewer single elements.
+    *(Size(rows, 1100, 1) for rows in (1, 2, 32, 33, 64, 65)),
+    # Forward goes down the columns of up to 7 rows, if they have more than 16384 packs.
+    *(Size(rows, packs) for rows in (1, 7, 8) for packs in (16384, 16385)),
+    *(Size(rows, 4097) for rows in (31, 32, 33)),
     Size(16, 32768),  # the largest matrix
     Size(1, 100001),  # more segments than a warp has threads
 )
@@ -108,18 +127,42 @@ def test_few_wide_rows(check, op, size, dtype):
 
 @over(
     *(Size(129, packs) for packs in (2048, 2049, 4096, 4097)),  # the widest rows of one block
+    *(Size(rows, 4096) for rows in (66, 67)),  # forward halves the blocks of a few clusters
     Size(67, 2049, 1),
     Size(67, 2050, 1),
-    Size(1, 16385, 1),  # the widest that a cluster takes if there are one or two rows
+    Size(1, 16385, 1),  # the widest that a cluster takes backward if there is one row
     Size(1, 16386, 1),
     Size(17, 32768),  # and if there are more
     Size(17, 32769),
     Size(17, 32769, 1),
     Size(17, 32770, 1),
+    *(Size(9, 65535, extra) for extra in (3, 4, 5)),  # the widest of float32, forward
 )
 @both_forms
 def test_split_rows(check, op, size, dtype):
     check(norm_case(op, size, dtype), dtype)
+
+
+@over(Size(133, 2049), Size(14, 16384), Size(17, 16385), Size(9, 32768), Size(9, 65536))
+@pytest.mark.parametrize("op", ["layer_norm", "rms_norm"])
+def test_clusters_without_a_residual(check, op, size, dtype):
+    check(norm_case(op, size, dtype), dtype)
+
+
+def test_more_segments_than_a_grid_holds(check):
+    """Copies of a row, side by side, have its mean and variance."""
+    copies = 2**16
+    if torch.cuda.get_device_properties(0).total_memory < 24 * 2**30:
+        pytest.skip("needs a GPU with 24 GiB")
+
+    def wide(tensor):  # by way of float64, in which the copies' gradients add up exactly
+        return tensor.double().tile(copies).float()
+
+    def side_by_side(op, x, weight, bias, **options):
+        output = op(x=wide(x), weight=wide(weight), bias=wide(bias), **options)
+        return output.view(1, copies, -1).mean(dim=1, dtype=torch.float64).float()
+
+    check(cases.norm("layer_norm", (1, 4100)), torch.float32, ops=Wrapped(side_by_side))
 
 
 @over(Size(2201, 128, 1), Size(301, 4097), Size(171, 5000, 1), Size(23, 32768), Size(23, 32770, 1))

@@ -43,6 +43,11 @@ def test_rows_of_zeros(check, op, dtype):
     check(cases.norm(op, (4, 256)).with_inputs(x=torch.zeros(4, 256)), dtype)
 
 
+def test_squares_that_underflow_without_eps_give_infinity(device):
+    x = torch.full((1, 4), 1e-25, device=device)
+    assert fusedops.rms_norm(x, torch.ones(4, device=device), eps=0.0).isposinf().all()
+
+
 @pytest.mark.parametrize("width", [768, 1001])
 def test_constant_rows_leave_only_the_bias(device, width, dtype):
     tensors = cases.norm("layer_norm", (4, width)).tensors(device, dtype)

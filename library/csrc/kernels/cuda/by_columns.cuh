@@ -38,8 +38,8 @@ class Plan {
       : rows_(rows), pieces_(width / N), columns_(pieces_, choose_lanes(gpu)) {
     const int slots = pieces_per_thread(rows * pieces_, /*threads=*/60, kSlots<N>, gpu);
     // Every block of the second kernel reads the sums of all segments, so those should be few:
-    // about one for each multiprocessor.
-    const int per_row = std::max(gpu.multiprocessors / rows, 1);
+    // at most one for each multiprocessor.
+    const int per_row = std::max(gpu.multiprocessors / (N == 1 ? 1 : 2) / rows, 1);
     const int warps = ceil_div(pieces_, per_row * slots * kWarpSize);
     segment_threads_ =
         std::clamp<int>(warps * kWarpSize, ColumnTiling::kThreads, +kSegmentThreads<N>);
@@ -101,7 +101,7 @@ class Plan {
       for (int segment = first; segment < segments_; segment += adders_) sum += term(segment);
       return warp_sum(sum, adders_);
     };
-    await_previous_kernel();
+    await_previous_kernel(/*lets_next_start=*/true);
 
     if (warp_has_row) {
       const Floats<2> result = finish(sums_ + row * segments_, add_up);

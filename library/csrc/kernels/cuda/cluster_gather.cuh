@@ -22,8 +22,7 @@ class ClusterGather {
       }
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
-    // No block may send to one that hasn't got this far.
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
   }
 
@@ -33,6 +32,8 @@ class ClusterGather {
     // everyone's value for the next, and by then everyone has read this one's.
     Inbox& inbox = inboxes().by_turn[calls_ % 2];
 #if __CUDA_ARCH__ >= 900
+    // No block may send to one that hasn't opened its inboxes.
+    if (calls_ == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
     const uint32_t barrier = address(&inbox.barrier);
     if (threadIdx.x == 0) expect_bytes(barrier, blocks * sizeof(own));
     if (threadIdx.x < blocks) send(own, address(&inbox.values[rank]), barrier, threadIdx.x);

@@ -55,15 +55,23 @@ class ColumnCursor {
 
   // Each of these moves on by one step.
   __device__ void load_if(bool wanted, Pack<T, N>& piece) {
+    __builtin_assume(__isGlobal(at_));
     if (wanted) piece = Pack<T, N>::load(at_, 0);
-    at_ += step_;
+    advance();
   }
   __device__ void store(const Floats<N>& values) {
+    __builtin_assume(__isGlobal(at_));
     Pack<T, N>::narrow(values).store(at_, 0);
-    at_ += step_;
+    advance();
   }
 
  private:
+  // Left to itself, the compiler would work out each address anew.
+  __device__ void advance() {
+    at_ += step_;
+    if constexpr (N < kFullPack<T>) asm("" : "+l"(at_));
+  }
+
   char* at_;
   int64_t step_;
 };

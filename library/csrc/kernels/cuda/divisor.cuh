@@ -5,7 +5,9 @@ namespace fusedops::cuda {
 // Divides by a count. The operator would put a chain of some twenty instructions behind every sum.
 class Divisor {
  public:
-  __device__ explicit Divisor(float count) : count_(count) { inverse_ = __fdividef(1.0f, count); }
+  __device__ explicit Divisor(float count) : count_(count) {
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse_) : "f"(count));
+  }
 
   // One step of correction makes a quotient exact if float32 can hold it.
   __device__ float divide(float sum) const {

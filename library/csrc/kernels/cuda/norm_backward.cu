@@ -141,7 +141,7 @@ cudaError_t launch_walk(const NormBackward& args, const Gpu& gpu, Queue& queue) 
   const int warps_that_fit = gpu.shared_limit / PrefetchRing::bytes(args, kWarpSize);
   const int threads = std::min(kMaxThreads, warps_that_fit * kWarpSize);
   return plan_walk(
-      tiling, {gpu.multiprocessors, choose_slots(tiling, gpu.multiprocessors), threads, threads},
+      tiling, {gpu.multiprocessors, choose_slots(tiling, gpu.multiprocessors), threads},
       [&](const RowTiling& chosen) { return launch_for<T, kCentered>(args, chosen); },
       [&](const Launch& launch) { return start(launch, args, queue); });
 }
@@ -150,8 +150,8 @@ cudaError_t launch_walk(const NormBackward& args, const Gpu& gpu, Queue& queue) 
 template <typename T, int N>
 cudaError_t choose_and_launch(const NormBackward& args, const Gpu& gpu, Queue& queue) {
   if (few_rows::can_hold<N>(args)) return few_rows::launch<T, N>(args, queue);
-  // A cluster is quicker on one or two ragged rows, where it leaves few partial sums.
-  const bool is_left_to_clusters = N == 1 && args.rows <= 2;
+  // A cluster is quicker on a single ragged row, where it leaves no partial sums.
+  const bool is_left_to_clusters = N == 1 && args.rows == 1;
   if (!is_left_to_clusters && by_columns::can_hold<T, N>(args.rows, args.width)) {
     return by_columns::launch<T, N>(args, gpu, queue);
   }

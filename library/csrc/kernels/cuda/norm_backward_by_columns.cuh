@@ -11,7 +11,7 @@ namespace fusedops::cuda::by_columns {
 template <typename T, int N>
 __global__ void __launch_bounds__(kSegmentThreads<N>)
     sum_segments(const NormBackward args, const Plan<T, N> plan) {
-  await_previous_kernel();
+  await_previous_kernel(/*lets_next_start=*/true);
   const RowStatistics statistics = load_statistics(args, blockIdx.y);
   Pack<T, N> weight[kSlots<N>], input[kSlots<N>], grad_output[kSlots<N>];
   plan.for_each_in_segment([&](int slot, int column, int index) {

@@ -10,7 +10,7 @@ template <typename T, int N = kFullPack<T>>
 __global__ void __launch_bounds__(kSegmentThreads<N>)
     measure_segments(const NormForward args, const Plan<T, N> plan) {
   const Divisor count(plan.elements_in(blockIdx.x));
-  await_previous_kernel();
+  await_previous_kernel(/*lets_next_start=*/true);
   Pack<T> x[kSlots<N>];
   plan.for_each_in_segment(
       [&](int slot, int, int index) { x[slot] = Pack<T>::load(args.input, index); });
@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
   });
   plan.for_each_in_column([&](int slot, int row, int index) {
     const auto statistics = bit_cast<RowStatistics>(rows[row]);
-    normalize(args, statistics, x[slot], weight, bias).store(args.output, index);
+    normalize(args, statistics, x[slot].widen(), weight, bias).store(args.output, index);
     if (args.residual) x[slot].store(args.sum, index);
     if (plan.column() == 0) store_statistics(args, row, statistics);
   });

@@ -26,13 +26,14 @@ inline __device__ void store_statistics(const NormForward& args, int64_t row,
 }
 
 template <typename T, int N>
-__device__ Pack<T, N> normalize(const NormForward& args, RowStatistics row, Pack<T, N> input,
+__device__ Pack<T, N> normalize(const NormForward& args, RowStatistics row, Floats<N> x,
                                 Pack<T, N> weight, Pack<T, N> bias) {
   const Floats<N> gamma = weight.widen(), beta = bias.widen();
-  Floats<N> x = input.widen();
+  // rstd is infinite if eps is zero and the squares underflow, and must not make this a NaN.
+  const float offset = args.gamma_offset == 0 ? 0.0f : row.rstd * args.gamma_offset;
 #pragma unroll
   for (int i = 0; i < N; ++i) {
-    x[i] = (x[i] - row.mean) * row.rstd * (gamma[i] + args.gamma_offset) + beta[i];
+    x[i] = (x[i] - row.mean) * fmaf(gamma[i], row.rstd, offset) + beta[i];
   }
   return Pack<T, N>::narrow(x);
 }

@@ -19,7 +19,7 @@ __device__ float sum_of(const Floats<N>& x, float offset) {
 
 template <int N>
 __device__ float squared_deviation(const Floats<N>& x, float mean) {
-  float sum = 0;
+  float sum = -0.0f;  // unlike 0, adding to it takes no instruction
 #pragma unroll
   for (int i = 0; i < N; ++i) sum += (x[i] - mean) * (x[i] - mean);
   return sum;

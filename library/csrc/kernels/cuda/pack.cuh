@@ -11,7 +11,7 @@
 
 namespace fusedops::cuda {
 
-// Elements in a 16-byte pack. What doesn't fill one is moved in packs of one.
+// Elements in a 16-byte pack. What doesn't fill one is moved in packs of one, or of two.
 template <typename T>
 constexpr int kFullPack = kAlignment / sizeof(T);
 
@@ -20,6 +20,7 @@ struct alignas(N < 4 ? 4 * N : 16) Floats {
   float values[N];
   __device__ float& operator[](int i) { return values[i]; }
   __device__ float operator[](int i) const { return values[i]; }
+  __device__ Floats widen() const { return *this; }  // so that it can stand in for a Pack
   __device__ void operator+=(const Floats& other) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] += other[i];
@@ -29,8 +30,8 @@ struct alignas(N < 4 ? 4 * N : 16) Floats {
 // Stays in its storage format until it is used, which halves the registers of 16-bit data.
 template <typename T, int N = kFullPack<T>>
 struct Pack {
-  static_assert(N == 1 || N == kFullPack<T>);
-  using Bits = std::conditional_t<N == 1, T, uint4>;
+  static_assert(N == 1 || N * sizeof(T) == 4 || N == kFullPack<T>);
+  using Bits = std::conditional_t<N == 1, T, std::conditional_t<N == 2, uint32_t, uint4>>;
   Bits bits;
 
   // `index` counts packs, not elements.
@@ -64,7 +65,7 @@ struct Pack {
 
   // Call this in a loop to stop the compiler from widening once, before it, into more registers.
   __device__ void keep_narrow() {
-    if constexpr (N > 1) asm volatile("" : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w));
+    if constexpr (N > 2) asm volatile("" : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w));
   }
 
   __device__ Floats<N> widen() const {
@@ -75,6 +76,8 @@ struct Pack {
         return {__half2float(bits)};
       else
         return {__bfloat162float(bits)};
+    } else if constexpr (N == 2) {
+      return bit_cast<Floats<2>>(widen_pair(bits));
     } else {
       const float2 a = widen_pair(bits.x), b = widen_pair(bits.y);
       const float2 c = widen_pair(bits.z), d = widen_pair(bits.w);
@@ -90,6 +93,8 @@ struct Pack {
         return {__float2half_rn(f[0])};
       else
         return {__float2bfloat16_rn(f[0])};
+    } else if constexpr (N == 2) {
+      return {narrow_pair(f[0], f[1])};
     } else {
       return {make_uint4(narrow_pair(f[0], f[1]), narrow_pair(f[2], f[3]), narrow_pair(f[4], f[5]),
                          narrow_pair(f[6], f[7]))};

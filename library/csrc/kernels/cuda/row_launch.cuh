@@ -6,6 +6,8 @@
 
 namespace fusedops::cuda {
 
+constexpr int kMaxGridHeight = 65535;
+
 // A kernel with its grid. The kernel's last two parameters are a RowTiling and a Meeting.
 template <typename Kernel>
 struct RowLaunch {
@@ -33,13 +35,17 @@ struct RowLaunch {
 
  private:
   Grid grid() const {
-    const dim3 blocks =
-        form == Form::kPlain ? dim3(tiling.groups) : dim3(tiling.segments, tiling.groups);
-    const int cluster_blocks = two_passes ? 1 : tiling.segments;
+    // Only a grid's width has room for any number: of segments if the groups walk, else of groups.
+    const auto shape = [&](int groups, int segments) {
+      if (form == Form::kGeneral) return dim3(segments, groups);
+      return dim3(groups, std::min(segments - tiling.first_segment, kMaxGridHeight));
+    };
     // Placed around the previous kernel's blocks, clusters may not all fit. Those that are left
     // over would begin their walk when the others have finished theirs.
-    const bool walks_in_clusters = cluster_blocks > 1 && tiling.rows > 4 * tiling.groups;
-    return {blocks, tiling.block, shared_bytes, cluster_blocks,
+    const bool walks_in_clusters =
+        !two_passes && tiling.segments > 1 && tiling.rows > 4 * tiling.groups;
+    return {shape(tiling.groups, tiling.segments), tiling.block, shared_bytes,
+            two_passes ? dim3(1) : shape(1, tiling.segments),
             /*may_start_early=*/!walks_in_clusters};
   }
 };

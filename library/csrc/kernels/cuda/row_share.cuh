@@ -33,6 +33,9 @@ struct PackPiece {
   __device__ Pack<T, N> load_parameter(const void* parameter) const {
     return {*address(parameter, in_row)};
   }
+  __device__ Pack<T, N> load_next(const void* parameter) const {
+    return {address(parameter, in_row)[1]};
+  }
 
  private:
   __device__ const Bits* address(const void* tensor, int64_t pack) const {
@@ -76,23 +79,33 @@ struct PerPiece {
 
 template <typename T, Form kForm, int kSlots = kMaxSlots, int N = kFullPack<T>>
 class RowShare {
-  static constexpr bool kGeneral = kForm == Form::kGeneral;
+  static constexpr bool kGeneral = kForm == Form::kGeneral, kSplits = kForm != Form::kPlain;
+  static constexpr bool kHasEdge = kGeneral || kForm == Form::kRagged;
+  // If each warp takes one run of a row, a thread's slots lie a constant distance apart. That
+  // spares a single element half its instructions, and the leanest kernel some registers.
+  static constexpr bool kInRuns = kForm == Form::kSplit || (kForm == Form::kSegmented && N == 1);
 
  public:
   using Values = PerPiece<Pack<T, N>, Pack<T, 1>, kSlots>;
 
   __device__ explicit RowShare(const RowTiling& tiling)
       : tiling_(tiling),
-        packs_(kGeneral ? tiling.packs_in(segment()) : tiling.packs),
+        packs_(kSplits ? tiling.packs_in(segment()) : tiling.packs),
         first_pack_(int64_t{segment()} * tiling.segment_packs),
-        head_(kGeneral ? -(group() * tiling.width) & (N - 1) : 0) {}
+        head_(kHasEdge ? -((kGeneral ? group() : first_row()) * tiling.width) & (N - 1) : 0) {}
 
-  __device__ int segment() const { return kGeneral ? blockIdx.x : 0; }
+  __device__ int segment() const {
+    if (kGeneral) return blockIdx.x;
+    return kSplits ? tiling_.first_segment + blockIdx.y : 0;
+  }
   __device__ uint32_t group() const { return kGeneral ? blockIdx.y : blockIdx.x; }
-  __device__ bool is_split() const { return kGeneral && tiling_.segments > 1; }
+  __device__ bool is_split() const {
+    return kForm == Form::kSplit || (kSplits && tiling_.segments > 1);
+  }
 
   // A thread's rows are first_row(), first_row() + stride() and so on.
   __device__ int64_t first_row() const {
+    if (kForm == Form::kSplit) return group();
     const uint32_t phase = group() & ((1 << period_bits()) - 1);
     return int64_t{group() - phase} * blockDim.y + phase + rows_above();
   }
@@ -103,7 +116,7 @@ class RowShare {
   // A row past the end has no pieces.
   template <typename Visit>
   __device__ void for_each_piece(int64_t row, Visit visit) const {
-    visit_pieces(row, row < tiling_.rows, visit);
+    visit_pieces(row, kForm == Form::kSplit || row < tiling_.rows, visit);
   }
 
   // For work on the columns alone.
@@ -131,17 +144,24 @@ class RowShare {
     for_each_piece(row, [&](auto piece) { piece.prefetch(matrix, parameter); });
   }
 
-  // A parameter's values at this thread's columns, or zeros if it is absent. Shifting apart from
-  // loading keeps the slots free of branches, so that all the loads are under way at once.
+  // A parameter's values at the columns of one piece.
+  template <typename Piece>
+  __device__ Pack<T, Piece::kSize> load_parameter(const void* parameter, Piece piece) const {
+    const auto aligned = piece.load_parameter(parameter);
+    if constexpr (kHasEdge && Piece::kSize > 1) {
+      return aligned.shifted(head_, piece.load_next(parameter));
+    }
+    return aligned;
+  }
+
+  // The same for all the thread's pieces. Shifting apart from loading keeps the slots free of
+  // branches, so that all the loads are under way at once.
   __device__ Values load_parameter(const void* parameter) const {
     Values values = {}, next = {};
-    visit_pieces(0, parameter,
-                 [&](auto piece) { values[piece] = piece.load_parameter(parameter); });
-    if constexpr (kGeneral) {
-      visit_pieces(0, parameter && head_ > 0, [&](auto piece) {
-        if constexpr (decltype(piece)::kSize > 1) {
-          next[piece] = piece.load_parameter(static_cast<const uint4*>(parameter) + 1);
-        }
+    for_each_piece([&](auto piece) { values[piece] = piece.load_parameter(parameter); });
+    if constexpr (kHasEdge) {
+      visit_pieces(0, head_ > 0, [&](auto piece) {
+        if constexpr (decltype(piece)::kSize > 1) next[piece] = piece.load_next(parameter);
       });
 #pragma unroll
       for (int slot = 0; slot < kSlots; ++slot) {
@@ -161,20 +181,23 @@ class RowShare {
  private:
   template <typename Visit>
   __device__ void visit_pieces(int64_t row, bool exists, Visit visit) const {
-    const int64_t in_row = first_pack_ + threadIdx.x, in_matrix = row_start(row) + in_row;
-    const int packs = exists ? packs_ : 0;
+    const int run = tiling_.slots * kWarpSize;
+    const int first =
+        kInRuns ? threadIdx.x / kWarpSize * run + threadIdx.x % kWarpSize : threadIdx.x;
+    const int left = (exists ? packs_ : 0) - first, reach = kInRuns ? min(left, run) : left;
+    const int64_t in_row = first_pack_ + static_cast<uint32_t>(first),
+                  in_matrix = row_start(row) + in_row;
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
-      const uint32_t further = slot * blockDim.x;
-      const int pack = threadIdx.x + further;
-      // Many single elements are worth one branch past all the slots that are left.
-      if (N == 1 && pack >= packs) break;
-      if (pack < packs) {
+      const int further = slot * (kInRuns ? kWarpSize : blockDim.x);
+      // Many single elements are worth a branch past all the slots that are left.
+      if (N == 1 && slot % (kInRuns ? 4 : 1) == 0 && further >= reach) break;
+      if (further < reach) {
         const uint32_t bytes_further = further * sizeof(Pack<T, N>);
-        visit(PackPiece<T, N>{slot, pack * N, in_row, in_matrix, bytes_further});
+        visit(PackPiece<T, N>{slot, (first + further) * N, in_row, in_matrix, bytes_further});
       }
     }
-    if constexpr (kGeneral) {
+    if constexpr (kHasEdge) {
       const int index = threadIdx.x;
       const int64_t column = edge_column(index);
       if (exists && index < edge()) {
@@ -185,11 +208,12 @@ class RowShare {
 
   // In packs.
   __device__ int64_t row_start(int64_t row) const {
-    return kGeneral ? static_cast<uint64_t>(row * tiling_.width + head_) / N : row * packs_;
+    if (kHasEdge) return static_cast<uint64_t>(row * tiling_.width + head_) / N;
+    return kSplits ? row * tiling_.packs : row * packs_;
   }
   __device__ int period_bits() const { return kGeneral ? tiling_.period_bits : 0; }
   __device__ int rows_above() const { return threadIdx.y << period_bits(); }
-  __device__ int edge() const { return kGeneral && segment() == 0 ? tiling_.edge : 0; }
+  __device__ int edge() const { return kHasEdge && segment() == 0 ? tiling_.edge : 0; }
   __device__ int64_t edge_column(int index) const {
     return index < head_ ? index : index + tiling_.packs * N;
   }

@@ -17,8 +17,14 @@ namespace fusedops::cuda {
 
 constexpr int kMaxSlots = 4;
 
-// A plain kernel is leaner than a general one, but takes no row that is ragged or split.
-enum class Form { kPlain, kGeneral };
+// Which rows a kernel takes. The fewer kinds, the leaner it is.
+enum class Form {
+  kPlain,      // whole rows without an edge
+  kSplit,      // split rows without an edge
+  kSegmented,  // either of those
+  kRagged,     // any rows
+  kGeneral,    // any rows, with groups that walk down the matrix
+};
 
 struct RowTiling {
   int64_t rows, width;
@@ -30,8 +36,10 @@ struct RowTiling {
   int period_bits = 0;
 
   dim3 block;
+  int slots = 0;  // that a thread fills
   int segments = 1;
-  int segment_packs = 0;  // the last segment may have fewer
+  int segment_packs = 0, last_segment_packs = 0;
+  int first_segment = 0;  // of a launch, if the segments are more than a grid can hold
   int groups = 1;
 
   RowTiling(int64_t rows, int64_t width, int pack_size)
@@ -49,6 +57,7 @@ struct RowTiling {
 
   // Gives each thread up to `slots` packs, and splits a row that needs more than `max_threads`.
   void divide_row(int slots, int max_threads) {
+    this->slots = slots;
     segments = std::max<int64_t>(ceil_div(packs, slots * max_threads), 1);
     const int needed = std::max<int64_t>(ceil_div(packs, int64_t{slots} * segments), edge);
     const bool whole_warps = needed > kWarpSize || segments > 1;
@@ -56,6 +65,7 @@ struct RowTiling {
     segment_packs = block.x * slots;
     // Rounding the block up may have left the last segments empty.
     segments = std::max<int64_t>(ceil_div(packs, segment_packs), 1);
+    last_segment_packs = packs - int64_t{segments - 1} * segment_packs;
   }
 
   // Gives a block up to `max_rows` whole rows, or more if it takes more to fill its last warp.
@@ -74,7 +84,7 @@ struct RowTiling {
   }
 
   __device__ int packs_in(int segment) const {
-    return min(packs - int64_t{segment} * segment_packs, int64_t{segment_packs});
+    return segment + 1 < segments ? segment_packs : last_segment_packs;
   }
   __device__ int elements_in(int segment) const {
     return packs_in(segment) * pack_size + (segment == 0 ? edge : 0);

@@ -50,9 +50,11 @@ cudaLaunchConfig_t config_of(const Grid& grid) {
   return {grid.blocks, grid.threads, static_cast<size_t>(grid.shared_bytes)};
 }
 
+int cluster_blocks(const Grid& grid) { return grid.cluster.x * grid.cluster.y; }
+
 cudaLaunchAttribute cluster_shape(const Grid& grid) {
   cudaLaunchAttribute attribute = {cudaLaunchAttributeClusterDimension};
-  attribute.val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
+  attribute.val.clusterDim = {grid.cluster.x, grid.cluster.y, 1};
   return attribute;
 }
 
@@ -72,7 +74,7 @@ cudaError_t resident_clusters(const void* kernel, const Grid& grid, int* count) 
   cudaLaunchConfig_t config = config_of(grid);
   int largest;
   FUSEDOPS_TRY(cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &config));
-  if (largest < grid.cluster_blocks) return cudaSuccess;
+  if (largest < cluster_blocks(grid)) return cudaSuccess;
   cudaLaunchAttribute cluster = cluster_shape(grid);
   config.attrs = &cluster;
   config.numAttrs = 1;
@@ -87,13 +89,14 @@ cudaError_t current_gpu(Gpu* gpu) {
     FUSEDOPS_TRY(
         cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     answer->shared_limit = shared_bytes - kStaticSharedBytes;
+    FUSEDOPS_TRY(cudaDeviceGetAttribute(&answer->l2_bytes, cudaDevAttrL2CacheSize, device));
     return cudaDeviceGetAttribute(&answer->multiprocessors, cudaDevAttrMultiProcessorCount, device);
   });
 }
 
 cudaError_t resident_count(const void* kernel, const Grid& grid, int* count) {
   const int threads = grid.threads.x * grid.threads.y;
-  const std::tuple key(kernel, threads, grid.shared_bytes, grid.cluster_blocks);
+  const std::tuple key(kernel, threads, grid.shared_bytes, cluster_blocks(grid));
   return remembered(key, count, [&](int, int* answer) {
     Gpu gpu;
     FUSEDOPS_TRY(current_gpu(&gpu));
@@ -101,7 +104,7 @@ cudaError_t resident_count(const void* kernel, const Grid& grid, int* count) {
       FUSEDOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                         gpu.shared_limit));
     }
-    if (grid.cluster_blocks > 1) return resident_clusters(kernel, grid, answer);
+    if (cluster_blocks(grid) > 1) return resident_clusters(kernel, grid, answer);
     FUSEDOPS_TRY(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(answer, kernel, threads, grid.shared_bytes));
     *answer *= gpu.multiprocessors;
@@ -117,7 +120,7 @@ cudaError_t start_kernel(const void* kernel, const Grid& grid, cudaStream_t stre
   cudaLaunchConfig_t config = config_of(grid);
   config.stream = stream;
   config.attrs = attributes;
-  if (grid.cluster_blocks > 1) attributes[config.numAttrs++] = cluster_shape(grid);
+  if (cluster_blocks(grid) > 1) attributes[config.numAttrs++] = cluster_shape(grid);
   if (abilities.overlap && grid.may_start_early) attributes[config.numAttrs++] = early_start();
   cudaLaunchKernelExC(&config, kernel, arguments);
   return cudaGetLastError();

@@ -13,13 +13,14 @@ namespace fusedops::cuda {
 
 struct Gpu {
   int multiprocessors;
+  int l2_bytes;
   int shared_limit;  // the dynamic shared memory that a block may have
 };
 
 struct Grid {
   dim3 blocks, threads;
   int shared_bytes = 0;
-  int cluster_blocks = 1;  // along x
+  dim3 cluster = 1;
   bool may_start_early = true;
 };
 

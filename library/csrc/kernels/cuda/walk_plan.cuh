@@ -1,4 +1,5 @@
-// Chooses the tiling for a kernel whose groups stay on the GPU and walk down the rows.
+// Chooses the tiling for the norms' backward kernel, whose groups stay on the GPU and walk down the
+// rows.
 #pragma once
 
 #include "row_launch.cuh"
@@ -7,9 +8,8 @@ namespace fusedops::cuda {
 
 struct WalkRule {
   int multiprocessors;
-  int slots;          // that a thread should fill; it fills more if the row is too wide for that
-  int max_threads;    // that the kernel can have in a block
-  int stack_threads;  // how far to fill a block with whole rows
+  int slots;        // that a thread should fill; it fills more if the row is too wide for that
+  int max_threads;  // that the kernel can have in a block
 };
 
 // Few rows leave most of the GPU idle.
@@ -46,7 +46,7 @@ inline void keep_rows_whole(RowTiling& tiling, const WalkRule& rule) {
   tiling.divide_row(std::max<int>(rule.slots, ceil_div(tiling.packs, rule.max_threads)),
                     rule.max_threads);
   // Rows share a block only when every multiprocessor has one.
-  tiling.stack_rows(std::min<int64_t>(rule.stack_threads / tiling.block.x,
+  tiling.stack_rows(std::min<int64_t>(rule.max_threads / tiling.block.x,
                                       ceil_div(tiling.rows, rule.multiprocessors)));
 }
 

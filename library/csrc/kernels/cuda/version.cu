@@ -1,4 +1,4 @@
-#include "../kernels.h"
+#include "kernels.h"
 
 #define FUSEDOPS_QUOTE(major, minor, build) #major "." #minor "." #build
 #define FUSEDOPS_DOTTED(major, minor, build) FUSEDOPS_QUOTE(major, minor, build)

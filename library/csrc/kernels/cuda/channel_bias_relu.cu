@@ -1,5 +1,5 @@
-#include "../../activation_math.h"
-#include "../launch.cuh"
+#include "../activation_math.h"
+#include "launch.cuh"
 
 namespace fusedops::cuda {
 namespace {

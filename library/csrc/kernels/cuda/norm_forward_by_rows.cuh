@@ -1,0 +1,149 @@
+// The norms' usual forward kernel. A block does its rows, or its segment of one, and ends.
+#pragma once
+
+#include "norm_forward_steps.cuh"
+#include "row_share.cuh"
+#include "segment_exchange.cuh"
+
+namespace fusedops::cuda::by_rows {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxClusterWidth = 262144;  // what the largest cluster of every kernel can hold
+
+// When a thread loads its parameters. The sooner, the more waits overlap, but the more registers it
+// takes.
+enum class Timing { kWithInput, kAfterSums, kOneByOne };
+
+// Each group asks the L2 cache for the rows of a later one. That keeps the memory busy while the
+// blocks on a multiprocessor wait for their sums.
+struct Lookahead {
+  uint32_t groups = 0;   // how much later; zero for no prefetching
+  uint32_t block_bytes;  // this and matrix_bytes are whole packs
+  int64_t group_bytes, matrix_bytes;
+
+  __device__ void prefetch(const NormForward& args, uint32_t group, uint32_t segment) const {
+    const int64_t start = (group * group_bytes + int64_t{segment} * block_bytes) & -kAlignment;
+    if (start >= matrix_bytes) return;
+    const uint32_t bytes = min(matrix_bytes - start, int64_t{block_bytes});
+    prefetch_packs(static_cast<const char*>(args.input) + start, bytes);
+    if (args.residual) prefetch_packs(static_cast<const char*>(args.residual) + start, bytes);
+  }
+};
+
+// What the host works out for the kernel, which has no instructions to spare.
+struct Pace {
+  Lookahead ahead;
+  bool prefetches_pieces;  // in a tiny matrix, each thread asks for its own before it waits
+  bool lets_next_start;
+};
+
+template <typename Share, typename Values>
+__device__ void add_residual(const NormForward& args, const Share& share, int64_t row, Values& x) {
+  Values residual = share.load(args.residual, row);
+  share.for_each_piece(row, [&](auto piece) {
+    x[piece] = add(x[piece], residual[piece]);
+    piece.store(args.sum, x[piece]);
+  });
+}
+
+// A thread uses its values up to three times, so it widens them once if it has the registers.
+template <typename T, int N, int kSlots>
+__device__ auto widen_if_few(PerPiece<Pack<T, N>, Pack<T, 1>, kSlots> narrow) {
+  if constexpr (N * kSlots > 16) {
+    return narrow;
+  } else {
+    PerPiece<Floats<N>, Floats<1>, kSlots> wide;
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) wide.packs[slot] = narrow.packs[slot].widen();
+    wide.edge = narrow.edge.widen();
+    return wide;
+  }
+}
+
+template <typename T, bool kCentered, Form kForm, int kSlots, int N, Timing kTiming>
+__device__ void normalize_rows(const NormForward& args, Pace pace, const RowTiling& tiling,
+                               Meeting meeting) {
+  const RowShare<T, kForm, kSlots, N> share(tiling);
+  const int64_t row = share.first_row();
+  SegmentExchange exchange(share.is_split() ? tiling.segments : 1, meeting);
+  const Lookahead& ahead = pace.ahead;
+  const bool prefetches = ahead.groups > 0 && threadIdx.x == 0 && threadIdx.y == 0;
+  const bool is_among_the_first = share.group() < ahead.groups;
+  if (prefetches && is_among_the_first) ahead.prefetch(args, share.group(), share.segment());
+  if constexpr (N == 1 || kTiming == Timing::kWithInput) {
+    if (pace.prefetches_pieces) share.prefetch_pieces(row, args.input, args.weight);
+  }
+  await_previous_kernel(pace.lets_next_start);
+
+  auto input = share.load(args.input, row);
+  if (prefetches) ahead.prefetch(args, share.group() + ahead.groups, share.segment());
+
+  decltype(input) weight, bias;
+  const auto load_parameters = [&](auto piece) {
+    weight[piece] = share.load_parameter(args.weight, piece);
+    bias[piece] = {};
+    if (kCentered && args.bias) bias[piece] = share.load_parameter(args.bias, piece);
+  };
+  if constexpr (kTiming == Timing::kWithInput) share.for_each_piece(row, load_parameters);
+  if (args.residual) add_residual(args, share, row, input);
+  auto x = widen_if_few(input);
+
+  RowReducer reducer;
+  Divisor width(share.positions());
+  Moments moments = {};
+  if (!share.is_split() || meeting.pass != Pass::kSecond) {
+    moments = segment_moments<T, kCentered>(width, reducer, [&](auto visit) {
+      share.for_each_piece(row, [&](auto piece) { visit(x[piece].widen()); });
+    });
+  }
+  // LayerNorm's two parameters would spill if they had to last through the exchange.
+  constexpr bool kAfterSums = kTiming == Timing::kAfterSums;
+  if constexpr (kAfterSums && !kCentered) share.for_each_piece(row, load_parameters);
+  if (share.is_split()) {
+    const Floats<2>* segments =
+        exchange.share({moments.mean, moments.squares}, share.segment(), row);
+    if (meeting.pass == Pass::kFirst) return;
+    width = Divisor(args.width);
+    moments = merge(segments, tiling, width, kCentered,
+                    [&](auto term) { return sum_of_terms<1>(tiling.segments, term); });
+  }
+
+  const RowStatistics statistics = statistics_of(args, moments, width);
+  if (threadIdx.x == 0 && share.segment() == 0 && row < args.rows) {
+    store_statistics(args, row, statistics);
+  }
+  if constexpr (kAfterSums && kCentered) share.for_each_piece(row, load_parameters);
+  share.for_each_piece(row, [&](auto piece) {
+    if constexpr (kTiming == Timing::kOneByOne) load_parameters(piece);
+    piece.store(args.output,
+                normalize(args, statistics, x[piece].widen(), weight[piece], bias[piece]));
+  });
+}
+
+template <typename T, bool kCentered, Form kForm, int kSlots, int N, Timing kTiming>
+__global__ void __launch_bounds__(kMaxThreads)
+    norm_forward(const NormForward args, const Pace pace, const RowTiling tiling,
+                 const Meeting meeting) {
+  normalize_rows<T, kCentered, kForm, kSlots, N, kTiming>(args, pace, tiling, meeting);
+}
+
+#if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1100
+constexpr bool kHolds2048Threads = true;  // on a multiprocessor
+#else
+constexpr bool kHolds2048Threads = false;
+#endif
+
+// Clusters wait long for their sums, so a multiprocessor should hold as much of the rows as it can.
+// This kernel does nothing but clusters without a residual, and so gets by on 32 registers, or 40.
+template <typename T, bool kCentered, bool kNeeds40 = kCentered && sizeof(T) == 2>
+__global__ void __launch_bounds__(kNeeds40 ? kMaxThreads / 2 : kMaxThreads,
+                                  kHolds2048Threads ? 2 + kNeeds40 : 1)
+    lean_norm_forward(NormForward args, const Pace pace, const RowTiling tiling, Meeting) {
+#if __CUDA_ARCH__ >= 900
+  args.residual = nullptr;
+  normalize_rows<T, kCentered, Form::kSplit, kMaxSlots, kFullPack<T>, Timing::kOneByOne>(
+      args, pace, tiling, Meeting{});
+#endif
+}
+
+}  // namespace fusedops::cuda::by_rows
