@@ -61,8 +61,9 @@ def test_ragged_rows_side_by_side(check, activation, shape, dtype):
     check(cases.bias_activation(activation, shape), dtype)
 
 
-def test_threads_that_take_two_steps(check):
-    check(cases.bias_activation("relu", (8501, 4096)), torch.float32)
+@pytest.mark.parametrize("activation", ["relu", "geglu"])
+def test_threads_that_take_two_steps(check, activation):
+    check(cases.bias_activation(activation, (8501, 4096)), torch.float32)
 
 
 @over(Size(17, 37), Size(129, 37, 1))

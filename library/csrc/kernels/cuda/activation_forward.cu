@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
 
 // A small matrix takes as long as one thread does, so there a thread gets less to do.
 template <typename T, int N, bool kGated>
-int forward_rows_each(int64_t pieces, const Gpu& gpu) {
+int forward_rows_each(Activation activation, int64_t pieces, const Gpu& gpu) {
   constexpr int kRows = kForwardRows<T, N, kGated>;
   if (N < kFullPack<T>) {
     // A few more blocks than multiprocessors would crowd the next kernel, which starts beside them.
@@ -84,8 +84,10 @@ int forward_rows_each(int64_t pieces, const Gpu& gpu) {
     const int most = is_one_step ? kRows : 16;
     return std::max(for_one_block_each, pieces_per_thread(pieces, kBusyThreads / 2, most, gpu));
   }
-  // A second step spreads a thread's setup further, which only a very large matrix gains by.
-  if (!kGated && pieces / gpu.multiprocessors > 65536) return 2 * kRows;
+  // A second step spreads a thread's setup further, which only a very large matrix gains by. The
+  // cheap gated activations have time to spare for their setup.
+  const bool is_busy = !kGated || activation == Activation::kGeglu;
+  if (is_busy && pieces / gpu.multiprocessors > 65536) return 2 * kRows;
   return pieces_per_thread(pieces, kBusyThreads, kRows, gpu);
 }
 
@@ -103,7 +105,7 @@ int choose_period_bits(int64_t rows, int64_t pieces, int rows_each) {
 template <typename T, int N, bool kGated>
 cudaError_t launch(const ActivationForward& args, const Gpu& gpu, Queue& queue) {
   const int64_t pieces = args.width / N;
-  const int rows_each = forward_rows_each<T, N, kGated>(args.rows * pieces, gpu);
+  const int rows_each = forward_rows_each<T, N, kGated>(args.activation, args.rows * pieces, gpu);
   const int bits = N < kFullPack<T> ? choose_period_bits(args.rows, pieces, rows_each) : 0;
   const ColumnTiling tiling(pieces << bits);
   const int64_t bands = ceil_div(ceil_div(args.rows, 1 << bits), tiling.block.y * rows_each);
