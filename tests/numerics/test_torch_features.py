@@ -43,6 +43,21 @@ def test_batched_gradients_equal_a_loop(device, op):
     assert torch.equal(grad_x(upstream, is_grads_batched=True), expected)
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_only_the_gradient_of_the_sum_is_batched():
+    case = cases.example("add_rms_norm")
+    tensors = case.tensors("cpu", torch.float32)
+    outputs = case.call(fusedops, tensors)
+    upstream = cases.normal("upstream", (2, *outputs[1].shape))
+
+    def grad_x(grad_sum):
+        gradients = upstream[0], grad_sum
+        return torch.autograd.grad(outputs, tensors["x"], gradients, retain_graph=True)[0]
+
+    expected = torch.stack([grad_x(grad) for grad in upstream])
+    assert torch.equal(torch.vmap(grad_x)(upstream), expected)
+
+
 @pytest.mark.parametrize("name", ["x", "weight", "bias"])
 @pytest.mark.parametrize("op", ["layer_norm", "conv2d_bias_relu"])
 def test_one_input_needs_a_gradient(device, op, name):
@@ -215,6 +230,20 @@ def test_function_mode_sees_the_call(op):
     with FunctionLog() as log:
         case.call(fusedops, case.inputs)
     assert sum(case.op in name for name in log.names) == 1
+
+
+@pytest.mark.parametrize("op", ["layer_norm", "conv2d_bias_relu"])
+def test_backward_of_an_untraced_call_can_be_traced(op):
+    case = cases.example(op)
+    tensors = case.tensors("cpu", torch.float32)
+    (output,) = case.call(fusedops, tensors)
+
+    def grad_x(grad):
+        return torch.autograd.grad(output, tensors["x"], grad, retain_graph=True)[0]
+
+    graph = make_fx(grad_x)(torch.ones_like(output))
+    upstream = cases.normal("upstream", output.shape)
+    assert torch.equal(graph(upstream), grad_x(upstream))
 
 
 @pytest.mark.parametrize("mode", ["real", "fake"])

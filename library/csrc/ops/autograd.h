@@ -5,7 +5,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
-#include "operands.h"
+#include "dispatch.h"
 
 namespace fusedops {
 
@@ -33,6 +33,24 @@ template <typename... Tensors>
 bool must_record(const Tensors&... operands) {
   (refuse_tangent(operands), ...);
   return (requires_gradient(operands) || ...) && autograd_is_on();
+}
+
+// A batch of gradients, as `is_grads_batched` makes, looks plain but has no storage.
+inline bool is_batch(const Tensor& tensor) { return tensor.defined() && !tensor.has_storage(); }
+
+// Whether the dispatcher would only pass a backward op on to its kernel.
+template <typename... Tensors>
+bool can_run_directly(const Tensors&... operands) {
+  return !(is_batch(operands) || ...) && are_plain(operands...) && !must_record(operands...);
+}
+
+// Braces would copy every tensor twice, and each copy changes an atomic count.
+template <typename... Tensors>
+variable_list list_of(Tensors&&... tensors) {
+  variable_list list;
+  list.reserve(sizeof...(tensors));
+  (list.push_back(std::forward<Tensors>(tensors)), ...);
+  return list;
 }
 
 // An absent tensor is saved as an undefined one, and must reach an op as None again.

@@ -44,8 +44,7 @@ std::tuple<Tensor, Tensor> convolution_gradients(const Tensor& grad, const Tenso
                                                  bool for_x, bool for_weight) {
   static const Op op("fusedops::conv2d_backward");
   const auto& [stride, padding, dilation, groups, channels_last] = geometry;
-  // A batch of gradients, as `is_grads_batched` makes, looks plain but has no storage.
-  if (grad.has_storage() && are_plain(grad, x, weight) && !must_record(grad, x, weight)) {
+  if (can_run_directly(grad, x, weight)) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     return conv2d_backward(grad, x, weight, stride, padding, dilation, groups, channels_last, for_x,
                            for_weight);
@@ -58,8 +57,8 @@ std::tuple<Tensor, Tensor> convolution_gradients(const Tensor& grad, const Tenso
 struct ConvolutionDerivative : Derivative<ConvolutionDerivative> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
                         const OptionalTensor& bias, const Geometry& geometry) {
-    const Tensor output = convolution_below_autograd(x, weight, bias, geometry);
-    context->save_for_backward({x, weight, output});
+    Tensor output = convolution_below_autograd(x, weight, bias, geometry);
+    context->save_for_backward(list_of(x, weight, output));
     context->saved_data["geometry"] = geometry.packed();
     if (!is_given(bias)) context->saved_data["no_bias"] = true;
     return output;

@@ -18,7 +18,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> norm(const Tensor& x, const OptionalT
   return run_norm(x, residual, weight, bias, options, /*for_backward=*/true).with_placeholders();
 }
 
-// Returns the gradients of (x, weight, bias).
+}  // namespace
+
 std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
                                                  const OptionalTensor& grad_sum_, const Tensor& x,
                                                  const Tensor& weight_, const OptionalTensor& mean_,
@@ -35,9 +36,9 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
   const Tensor rstd = operands.take_float32("rstd", rstd_, {rows});
   TORCH_CHECK_VALUE(centered || !has_bias, op, ": RMSNorm takes no bias");
 
-  const Tensor grad_x = operands.allocate(x.sizes());
-  const Tensor grad_weight = operands.allocate({width});
-  const Tensor grad_bias = operands.allocate_if(has_bias, {width});
+  Tensor grad_x = operands.allocate(x.sizes());
+  Tensor grad_weight = operands.allocate({width});
+  Tensor grad_bias = operands.allocate_if(has_bias, {width});
   if (rows == 0) return {grad_x, grad_weight.zero_(), grad_bias.zero_()};
 
   launch(x.device(), NormBackward{.dtype = operands.dtype(),
@@ -54,10 +55,8 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
                                   .grad_input = pointer(grad_x),
                                   .grad_weight = pointer(grad_weight),
                                   .grad_bias = pointer(grad_bias)});
-  return {grad_x, grad_weight, grad_bias};
+  return {std::move(grad_x), std::move(grad_weight), std::move(grad_bias)};
 }
-
-}  // namespace
 
 NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Tensor& weight_,
                      const OptionalTensor& bias_, const NormOptions& options, bool for_backward) {

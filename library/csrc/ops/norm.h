@@ -22,4 +22,11 @@ struct NormResults {
 NormResults run_norm(const Tensor& x, const OptionalTensor& residual, const Tensor& weight,
                      const OptionalTensor& bias, const NormOptions& options, bool for_backward);
 
+// Checks the operands and runs the kernel, which returns the gradients of (x, weight, bias).
+std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output,
+                                                 const OptionalTensor& grad_sum, const Tensor& x,
+                                                 const Tensor& weight, const OptionalTensor& mean,
+                                                 const Tensor& rstd, bool has_bias, bool centered,
+                                                 bool zero_centered_gamma);
+
 }  // namespace fusedops

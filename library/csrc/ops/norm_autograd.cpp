@@ -20,6 +20,23 @@ NormResults norm_below_autograd(const Tensor& x, const OptionalTensor& residual,
   return {results[0], results[1], results[2], results[3]};
 }
 
+// `mean` is undefined for RMSNorm, and `grad_sum` unless the sum was used.
+std::tuple<Tensor, Tensor, Tensor> norm_gradients(const Tensor& grad_output, const Tensor& grad_sum,
+                                                  const Tensor& x, const Tensor& weight,
+                                                  const Tensor& mean, const Tensor& rstd,
+                                                  bool has_bias, bool zero_centered_gamma) {
+  const bool centered = mean.defined();
+  if (can_run_directly(grad_output, grad_sum, x, weight, mean, rstd)) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return norm_backward(grad_output, if_defined(grad_sum), x, weight, if_defined(mean), rstd,
+                         has_bias, centered, zero_centered_gamma);
+  }
+  static const Op op("fusedops::norm_backward");
+  const variable_list results = op(grad_output, if_defined(grad_sum), x, weight, if_defined(mean),
+                                   rstd, has_bias, centered, zero_centered_gamma);
+  return {results[0], results[1], results[2]};
+}
+
 struct NormDerivative : Derivative<NormDerivative> {
   // Returns the output and any sum. mean and rstd have no gradient, so they leave in `results`.
   static variable_list forward(AutogradContext* context, const Tensor& x,
@@ -27,34 +44,30 @@ struct NormDerivative : Derivative<NormDerivative> {
                                const OptionalTensor& bias, const NormOptions& options,
                                NormResults* results) {
     *results = norm_below_autograd(x, residual, weight, bias, options, /*for_backward=*/true);
-    context->save_for_backward({is_given(residual) ? results->sum : x, weight,
-                                options.centered ? results->mean : Tensor(), results->rstd});
+    context->save_for_backward(list_of(is_given(residual) ? results->sum : x, weight,
+                                       options.centered ? results->mean : Tensor(), results->rstd));
     // Only what is unusual is noted, so that most calls don't pay for building this hash table.
     if (options.centered && !is_given(bias)) context->saved_data["no_bias"] = true;
     if (options.zero_centered_gamma) context->saved_data["zero_centered"] = true;
     context->set_materialize_grads(false);  // an unused sum shouldn't cost a tensor of zeros
-    if (is_given(residual)) return {results->output, results->sum};
-    return {results->output};
+    if (is_given(residual)) return list_of(std::move(results->output), std::move(results->sum));
+    return list_of(std::move(results->output));
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    static const Op op("fusedops::norm_backward");
     const bool has_residual = gradients.size() == 2;
-    const Tensor grad_output = gradients[0], grad_sum = has_residual ? gradients[1] : Tensor();
+    const Tensor &grad_output = gradients[0], grad_sum = has_residual ? gradients[1] : Tensor();
     if (!grad_output.defined()) return {grad_sum, grad_sum, {}, {}, {}, {}};
 
     const variable_list saved = context->get_saved_variables();
     const Tensor &input = saved[0], &weight = saved[1], &mean = saved[2], &rstd = saved[3];
-    const bool centered = mean.defined();
-    const bool has_bias = centered && !context->saved_data.count("no_bias");
+    const bool has_bias = mean.defined() && !context->saved_data.count("no_bias");
     const bool zero_centered_gamma = context->saved_data.count("zero_centered");
-    const variable_list results =
-        op(grad_output, if_defined(grad_sum), input, weight, if_defined(mean), rstd, has_bias,
-           centered, zero_centered_gamma);
-    const Tensor &grad_x = results[0], &grad_weight = results[1], &grad_bias = results[2];
-    return {grad_x,      has_residual ? grad_x : Tensor(),
-            grad_weight, has_bias ? grad_bias : Tensor(),
-            {},          {}};
+    auto [grad_x, grad_weight, grad_bias] = norm_gradients(
+        grad_output, grad_sum, input, weight, mean, rstd, has_bias, zero_centered_gamma);
+    Tensor grad_residual = has_residual ? grad_x : Tensor();
+    return list_of(std::move(grad_x), std::move(grad_residual), std::move(grad_weight),
+                   has_bias ? std::move(grad_bias) : Tensor(), Tensor(), Tensor());
   }
 };
 
