@@ -10,7 +10,7 @@ from torchmatrix import cache
 from torchmatrix.model.record import Record
 from torchmatrix.project.doubtful import DoubtfulFiles
 from torchmatrix.project.kinds import is_compiled
-from torchmatrix.project.walking import is_leftover, is_output, walk
+from torchmatrix.project.walking import ends_of_empty_tree, is_leftover, is_output, subfolders, walk
 from torchmatrix.system import git
 
 
@@ -25,6 +25,8 @@ class Checkout(Record, frozen=True):
     repositories: list[Path]
     """The top, if git knows it, and the submodules that are checked out."""
     empty_submodules: list[Path]
+    empty_folders: list[Path]
+    """git lists none of them, but a build may write into one."""
 
     @property
     def library_files(self) -> list[Path]:
@@ -122,7 +124,21 @@ class _Listing:
             links,
             self._repositories,
             self._empty_submodules,
+            sorted(self._empty_folders()),
         )
+
+    def _empty_folders(self) -> Iterator[Path]:
+        """Not one whose files were left out, since a build could take it for complete."""
+        filled = {self._top}
+        for folder in {file.parent for file in self.files}:
+            while folder not in filled:
+                filled.add(folder)
+                folder = folder.parent
+        for folder in filled:
+            for inner in subfolders(folder) - filled:
+                with suppress(OSError):  # someone else's, or one that a running test has removed
+                    if not self._is_litter(inner):
+                        yield from ends_of_empty_tree(inner)
 
     def _settle_links(self) -> list[Path]:
         """Return those that work in a copy. Add the files behind the others."""

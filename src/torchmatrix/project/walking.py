@@ -1,7 +1,9 @@
 """Lists a folder's files where git can't be asked, less what tools leave behind."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from torchmatrix import cache
@@ -32,6 +34,25 @@ def walk(folder: Path, top: Path, above: frozenset[Path] = frozenset()) -> Itera
             yield path
         elif path.is_dir() and not is_output(path, top):
             yield from walk(path, top, above | {real})
+
+
+def subfolders(folder: Path) -> set[Path]:
+    """Links are left out. A folder that can't be listed has none."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return {Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)}
+    return set()
+
+
+def ends_of_empty_tree(folder: Path) -> list[Path]:
+    """List the innermost folders, or nothing if there is a file. That ends the search at once."""
+    ends = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            inner = entry.is_dir(follow_symlinks=False) and ends_of_empty_tree(Path(entry))
+            if not inner:
+                return []
+            ends += inner
+    return ends or [folder]
 
 
 def is_leftover(path: Path) -> bool:

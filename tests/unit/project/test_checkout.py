@@ -63,6 +63,15 @@ def test_large_ignored_data_is_taken_only_if_it_is_watched(tmp_path):
     assert "pkg/weights/w.pt" in listed(tmp_path, watched=[tmp_path / "pkg/weights"])
 
 
+def test_only_folders_that_were_empty_are_taken_as_empty(tmp_path):
+    repository(tmp_path, ["csrc/op.cu"], ["data/train/0.bin"], ignore="data/")
+    for name in ("csrc/gen/sm90", "obj", "data/val", "pkg.egg-info", "build"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "link").symlink_to("obj")
+    empty = find_checkout(tmp_path, tmp_path).empty_folders
+    assert empty == [tmp_path / "csrc/gen/sm90", tmp_path / "obj"]
+
+
 def test_a_monorepo_brings_its_siblings_and_submodules(tmp_path):
     repository(tmp_path / "cutlass", ["gemm.h"])
     work = repository(tmp_path / "work", ["core/a.h", "binding/setup.py"])

@@ -28,5 +28,5 @@ def examine(wheel: Path, tree: BuildTree, inputs: CheckoutInputs, wants_cuda: bo
         skipped_kernel=inputs.name(wanted[0]) if is_lacking else None,
         uncompiled_kernels=len(set(wanted) - provenance.compiled),
         foreign=tuple(foreign),
-        reads=inputs.state_as_built(read, has_asked_git),
+        reads=inputs.state_as_built(read, tree.folders_filled(), has_asked_git),
     )

@@ -42,12 +42,16 @@ class CheckoutInputs:
         ]
         return digests | {"the list of source files": cache.digest(others)}
 
-    def state_as_built(self, read: set[Path], has_asked_git: bool) -> dict[str, str]:
+    def state_as_built(
+        self, read: set[Path], filled: list[Path], has_asked_git: bool
+    ) -> dict[str, str]:
         """Return what a build that read these files depends on, besides the library's own.
 
+        It has written into the empty folders that are `filled`, and so needs them to exist.
         What has been edited since it was copied gets a state that no later run will find.
         """
         names = {GIT} if has_asked_git else set()
+        names.update(map(self.name, filled))
         for file in read - self.own:
             names.add(self.name(file))
             if sibling := self._checkout.sibling_holding(file):
@@ -84,6 +88,8 @@ class CheckoutInputs:
         path = Path(os.path.normpath(self._checkout.library / real_name(name)))
         if name.endswith("/"):
             return cache.digest([self.name(file) for file in self._files_under(path)])
+        if path.is_dir():
+            return "a folder"
         return checksum(path) if path.is_file() else ""
 
     def _is_own(self, file: Path) -> bool:

@@ -32,7 +32,8 @@ class BuildTree:
         for folder in (self.top, self.work):
             shutil.rmtree(folder, ignore_errors=True)
         checkout = self.checkout
-        for folder in (self.work, self.library, *map(self.copy_of, checkout.empty_submodules)):
+        empty = map(self.copy_of, (*checkout.empty_submodules, *checkout.empty_folders))
+        for folder in (self.work, self.library, *empty):
             folder.mkdir(parents=True, exist_ok=True)
         for file in checkout.files:
             _copy_file(file, self.copy_of(file))
@@ -60,6 +61,10 @@ class BuildTree:
         if not self.records_reads:
             return set(self.checkout.files)
         return {file for file in self.checkout.files if _was_read(self.copy_of(file))}
+
+    def folders_filled(self) -> list[Path]:
+        """Return those that were empty, by their paths in the checkout."""
+        return [each for each in self.checkout.empty_folders if any(self.copy_of(each).glob("*"))]
 
     def has_asked_git(self) -> bool:
         return any(_was_read(head) or not self.records_reads for head in self._heads)

@@ -7,6 +7,7 @@ from support.projects import commit_all, git, snapshot, write_files
 
 from torchmatrix.cell.build import MissingRequirementsError
 from torchmatrix.cell.building.tree import BuildTree
+from torchmatrix.cell.job import CellError
 from torchmatrix.project.old_tree import check_out
 
 DESCRIBE = "sh('git describe --tags --dirty > out/version; git ls-files > out/files')"
@@ -111,6 +112,27 @@ def test_an_ignored_input_that_the_build_misses_is_given_to_it(build, write_libr
     assert build(project).read("a") == "first"
     write_files(project, {".deps/include/dep.h": "second"})
     assert build(project).read("a") == "second"
+
+
+@pytest.mark.parametrize("place", ["untracked", "ignored", "outside git"])
+def test_a_build_can_write_into_an_empty_folder_while_that_exists(build, write_library, place):
+    ignore = {".gitignore": "gen/" if place == "ignored" else ""}
+    project = write_library("sh('echo made > gen/include/a.h; cp gen/include/a.h out')", ignore)
+    if place != "outside git":
+        commit_all(project)
+    (project / "gen/include").mkdir(parents=True)
+    assert (build(project).read("a.h"), build(project).note) == ("made", REUSED)
+    (project / "gen/include").rmdir()
+    with pytest.raises(CellError, match="gen/include"):
+        build(project)
+
+
+def test_an_empty_folder_that_the_build_leaves_alone_is_no_input(build, write_library):
+    project = tagged(write_library(""))
+    (project / "logs").mkdir()
+    build(project)
+    (project / "logs").rename(project / "checkpoints")
+    assert build(project).note == REUSED
 
 
 def test_a_test_file_rebuilds_only_if_the_build_reads_it(build, write_library):
