@@ -129,12 +129,9 @@ cudaError_t choose_pieces(const ActivationForward& args, const Gpu& gpu, Queue& 
 }  // namespace
 
 cudaError_t run(const ActivationForward& args, Queue& queue) {
-  Gpu gpu;
-  FUSEDOPS_TRY(current_gpu(&gpu));
-  return with_element_type(args.dtype, [&](auto element) {
-    using T = decltype(element);
-    return is_gated(args.activation) ? choose_pieces<T, true>(args, gpu, queue)
-                                     : choose_pieces<T, false>(args, gpu, queue);
+  const bool has_gate = is_gated(args.activation);
+  return specialize(args.dtype, has_gate, [&](auto element, auto gated, const Gpu& gpu) {
+    return choose_pieces<decltype(element), decltype(gated)::value>(args, gpu, queue);
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels.h"
 #include "overlap.cuh"
@@ -21,6 +22,16 @@ cudaError_t with_element_type(DType dtype, Launch launch) {
     case DType::kBFloat16: return launch(__nv_bfloat16{});
   }
   return cudaErrorInvalidValue;
+}
+
+// Calls `launch` with a value of the element type, `flag` as a constant, and the current GPU.
+template <typename Launch>
+cudaError_t specialize(DType dtype, bool flag, Launch launch) {
+  Gpu gpu;
+  FUSEDOPS_TRY(current_gpu(&gpu));
+  return with_element_type(dtype, [&](auto element) {
+    return flag ? launch(element, std::true_type{}, gpu) : launch(element, std::false_type{}, gpu);
+  });
 }
 
 constexpr int ceil_to_power_of_2(int value) {

@@ -88,12 +88,8 @@ cudaError_t choose_and_launch(const NormForward& args, const Gpu& gpu, Queue& qu
 }  // namespace
 
 cudaError_t run(const NormForward& args, Queue& queue) {
-  Gpu gpu;
-  FUSEDOPS_TRY(current_gpu(&gpu));
-  return with_element_type(args.dtype, [&](auto element) {
-    using T = decltype(element);
-    return args.centered ? choose_and_launch<T, true>(args, gpu, queue)
-                         : choose_and_launch<T, false>(args, gpu, queue);
+  return specialize(args.dtype, args.centered, [&](auto element, auto centered, const Gpu& gpu) {
+    return choose_and_launch<decltype(element), decltype(centered)::value>(args, gpu, queue);
   });
 }
 
