@@ -37,9 +37,10 @@ both_forms = pytest.mark.parametrize("op", ["add_layer_norm", "rms_norm"])
 # One size for each way of dividing a matrix.
 FEW_ROWS = Size(3, 96)
 NARROW = Size(301, 5)
+THREE_SLOTS = Size(2201, 96)
 BY_ELEMENT = Size(37, 125, 1)
 IN_RUNS = Size(601, 125, 1)
-RAGGED = Size(2201, 125, 1)
+RAGGED = Size(5001, 60, 1)
 SMALL_CLUSTER = Size(3, 2049)
 CLUSTER = Size(129, 5000)
 RAGGED_CLUSTER = Size(67, 5000, 1)
@@ -47,15 +48,15 @@ BY_COLUMNS = Size(3, 32769)
 RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward, a cluster moves it by the element
 TWO_PASSES = Size(9, 65537)
 SPLIT = (SMALL_CLUSTER, CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
-EVERY_TILING = (FEW_ROWS, NARROW, BY_ELEMENT, IN_RUNS, RAGGED, *SPLIT)
+EVERY_TILING = (FEW_ROWS, NARROW, THREE_SLOTS, BY_ELEMENT, IN_RUNS, RAGGED, *SPLIT)
 
 
 @over(
     *(Size(67, packs) for packs in (1, 2, 3, 16, 17)),  # a thread has one pack
     *(Size(12001, packs) for packs in (3, 8, 9)),  # two packs
     Size(17001, 16),
-    *(Size(17001, packs) for packs in (17, 33)),  # four packs
-    *(Size(61001, packs) for packs in (9, 12, 13)),  # forward, four from 9 packs to 12
+    *(Size(17001, packs) for packs in (17, 25, 33, 49)),  # three packs, or four
+    *(Size(61001, packs) for packs in (9, 12, 13)),  # forward, three from 9 packs to 12
     Size(4501, 64),
     Size(4501, 65),  # the first row that needs a whole warp
 )
@@ -65,13 +66,28 @@ def test_rows_that_share_a_warp(check, op, size, dtype):
 
 
 @over(
-    *(Size(2201, 125, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
+    *(Size(rows, 96) for rows in (89, 90)),  # RMSNorm goes from one pack a thread to three
+    *(Size(rows, 96) for rows in (1409, 1410)),  # and LayerNorm from two
+    *(Size(rows, 128) for rows in (2112, 2113)),  # the most rows for one wave with two packs
+    *(Size(5282, packs) for packs in (127, 128)),  # RMSNorm keeps to two for longer
+    *(Size(rows, 1100) for rows in (264, 265, 397)),  # one wave with three, with four, and neither
+    *(Size(34, packs) for packs in (1024, 1025, 1536, 1537, 2048, 2049)),  # the widest of each
+)
+@both_forms
+def test_packs_that_a_thread_takes_forward(check, op, size, dtype):
+    check(norm_case(op, size, dtype), dtype)
+
+
+@over(
+    *(Size(5001, 60, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
     *(Size(131, packs, 3) for packs in (0, 1, 2)),  # all edge, and the first with a whole pack
     *(Size(rows, 2100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
     *(Size(38001, packs, 1) for packs in (7, 8)),  # forward moves float32 in packs from here
-    *(Size(9001, packs, 1) for packs in (15, 16)),  # and 16-bit rows from here
-    Size(2201, 129, 1),  # the widest row of one warp
-    Size(2201, 130, 1),
+    *(Size(9001, packs, 1) for packs in (9, 10, 15, 16)),  # and 16 bits, for each of the norms
+    *(Size(rows, 1100, 1) for rows in (251, 265)),  # three packs a thread, and four
+    *(Size(132, packs, 1) for packs in (1024, 1025)),  # the widest row for RMSNorm's two
+    Size(8501, 129, 1),  # the widest row of one warp
+    Size(8501, 130, 1),
 )
 @both_forms
 def test_ragged_rows(check, op, size, dtype):
@@ -82,11 +98,15 @@ def test_ragged_rows(check, op, size, dtype):
     "shape",
     [
         *((rows, width) for rows in (3, 2201) for width in (127, 129)),  # beyond, a warp takes runs
-        *((2201, width) for width in (255, 257)),  # the widest run of 8 slots
+        *((5001, width) for width in (55, 57, 63, 65)),  # 16 lanes of 4 slots take the middle two
+        *((301, width) for width in (255, 257)),  # the widest run of 8 slots
+        *((601, width) for width in (511, 513)),  # and of 16
         *((rows, 1001) for rows in (67, 68, 270, 271)),  # LayerNorm's 2 slots, its 8, and runs
         *((5, width) for width in (2047, 2049)),  # beyond, few rows are split
-        *((67, width) for width in (4095, 4097, 8191, 8193)),  # runs of 16 slots, and clusters
-        *((rows, 20001) for rows in (7, 8, 14, 15)),  # of 16 blocks, of 8, and of as few as can be
+        *((67, width) for width in (4095, 4097)),  # beyond, runs always have 16 slots
+        *((61, width) for width in (8191, 8193)),  # beyond, any rows are split
+        *((rows, 20001) for rows in (7, 8)),  # over 16 blocks, and over 8
+        *((rows, 8191) for rows in (33, 34)),  # or not at all
         *((3, width) for width in (262143, 262145)),  # the widest row of a cluster
     ],
     ids="{0[0]}x{0[1]}".format,
@@ -100,7 +120,7 @@ def test_rows_that_forward_moves_by_the_element(check, op, shape, dtype):
     # Backward's single launch gives a column a thread for each 8 rows, and ends at 128 rows.
     *(Size(rows, 96, extra) for rows in (1, 8, 9, 17, 128, 129) for extra in (0, 1)),
     *(Size(2, packs) for packs in (1, 128, 129, 1024, 1025)),  # beyond 1024, a row is spread
-    *(Size(rows, 1025) for rows in (7, 8, 14, 15, 16, 17)),  # over 16 blocks, over 8, or not
+    *(Size(rows, 1025) for rows in (7, 8, 16, 17, 33, 34)),  # over 16 blocks, over 8, or not
     *(Size(2, packs) for packs in (2048, 2049)),  # with two packs a thread, then with four
     *(Size(3, packs, 3) for packs in (0, 1, 15)),
     *(Size(3, packs, 1) for packs in (511, 512, 1023, 1024)),  # a block holds 4096 single elements
@@ -117,7 +137,8 @@ def test_few_rows(check, op, size, dtype):
     # Forward goes down the columns of up to 7 rows, if they have more than 16384 packs.
     *(Size(rows, packs) for rows in (1, 7, 8) for packs in (16384, 16385)),
     *(Size(rows, 4097) for rows in (31, 32, 33)),
-    Size(16, 32768),  # the largest matrix
+    Size(32, 32768),  # the largest matrix, if a cluster could take its rows
+    *(Size(rows, 32769) for rows in (15, 16)),  # 16-bit rows this wide end at 8 MiB
     Size(1, 100001),  # more segments than a warp has threads
 )
 @both_forms
@@ -132,8 +153,7 @@ def test_few_wide_rows(check, op, size, dtype):
     Size(67, 2050, 1),
     Size(1, 16385, 1),  # the widest that a cluster takes backward if there is one row
     Size(1, 16386, 1),
-    Size(17, 32768),  # and if there are more
-    Size(17, 32769),
+    Size(33, 32768),  # and if there are more
     Size(17, 32769, 1),
     Size(17, 32770, 1),
     *(Size(9, 65535, extra) for extra in (3, 4, 5)),  # the widest of float32, forward
@@ -143,7 +163,19 @@ def test_split_rows(check, op, size, dtype):
     check(norm_case(op, size, dtype), dtype)
 
 
-@over(Size(133, 2049), Size(14, 16384), Size(17, 16385), Size(9, 32768), Size(9, 65536))
+@pytest.mark.parametrize("rows", [64, 65])
+def test_largest_matrix_that_goes_down_the_columns(check, rows):
+    check(cases.norm("layer_norm", (rows, 262144)), torch.float32)
+
+
+@over(
+    *(Size(9, packs) for packs in (1025, 4096, 4097, 8192, 8193)),  # LayerNorm's two slots, or four
+    *(Size(rows, 16384) for rows in (12, 13)),  # where 16-bit RMSNorm takes the lean kernel
+    Size(133, 2049),
+    Size(17, 16385),
+    Size(9, 32768),
+    Size(9, 65536),
+)
 @pytest.mark.parametrize("op", ["layer_norm", "rms_norm"])
 def test_clusters_without_a_residual(check, op, size, dtype):
     check(norm_case(op, size, dtype), dtype)
@@ -165,7 +197,7 @@ def test_more_segments_than_a_grid_holds(check):
     check(cases.norm("layer_norm", (1, 4100)), torch.float32, ops=Wrapped(side_by_side))
 
 
-@over(Size(2201, 128, 1), Size(301, 4097), Size(171, 5000, 1), Size(23, 32768), Size(23, 32770, 1))
+@over(Size(2201, 128, 1), Size(301, 4097), Size(171, 5000, 1), Size(35, 32768), Size(23, 32770, 1))
 @pytest.mark.parametrize(
     ("op", "dtype"),
     [

@@ -24,11 +24,12 @@ template <typename T, int N>
 constexpr int kMaxLanes = ColumnTiling::most_lanes(N * sizeof(T));
 
 // The matrix is read twice, which is cheap only while it stays in the L2 cache.
+constexpr int64_t kUsualMaxBytes = 8 << 20;
+
 template <typename T, int N>
-bool can_hold(int64_t rows, int64_t width) {
-  constexpr int64_t kMaxBytes = 8 << 20;
+bool can_hold(int64_t rows, int64_t width, int64_t max_bytes = kUsualMaxBytes) {
   return rows <= std::min(kMaxRows, kSlots<N> * kMaxLanes<T, N>) &&
-         rows * width * int64_t{sizeof(T)} <= kMaxBytes;
+         rows * width * int64_t{sizeof(T)} <= max_bytes;
 }
 
 template <typename T, int N>

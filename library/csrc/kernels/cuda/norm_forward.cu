@@ -1,6 +1,6 @@
 // The norms' forward pass: the choice of a kernel.
 #include "norm_forward_by_columns.cuh"
-#include "norm_forward_plan.cuh"
+#include "norm_forward_slots.cuh"
 
 namespace fusedops::cuda {
 namespace by_rows {
@@ -11,54 +11,75 @@ Choice choice_of(int slots = kSlots) {
   return {norm_forward<T, kCentered, kForm, kSlots, N, kTiming>, kForm, sizeof(T), N, slots};
 }
 
-// A small matrix takes as long as one thread does, so there a thread gets less to do. So it does in
-// a narrow row, where a warp's load would otherwise be scattered in bits of 16 or 32 bytes.
-template <bool kCentered>
-bool suits_two_slots(int64_t packs, int64_t packs_each) {
-  if (packs <= 8 || (packs > 12 && packs <= 16)) return true;  // 9 to 12 would idle too many lanes
-  const int most_each = !kCentered && packs <= 128 ? 4096 : 2048;
-  return packs <= 1024 && packs_each <= most_each;
+// The kernel for plain rows that one block may not hold. It takes any others too, but less quickly.
+template <typename T, bool kCentered>
+Choice choose_segmented(const NormForward& args, int slots, const Gpu& gpu) {
+  constexpr int N = kFullPack<T>;
+  constexpr bool kIsHeavy = kCentered && sizeof(T) == 2;
+  constexpr Timing kTiming = kIsHeavy ? Timing::kOneByOne : Timing::kAfterSums;
+  Choice choice = choice_of<T, kCentered, Form::kSegmented, kMaxSlots, N, kTiming>(slots);
+  const int64_t packs_each = args.rows * args.width / N / gpu.multiprocessors;
+  if (!args.residual && (kIsHeavy || packs_each > (sizeof(T) == 2 ? 1536 : 2048))) {
+    choice.lean = lean_norm_forward<T, kCentered>;
+  }
+  return choice;
 }
 
 template <typename T, bool kCentered>
 Choice choose_for_plain_rows(const NormForward& args, const Gpu& gpu) {
   constexpr int N = kFullPack<T>;
-  const int64_t packs = args.width / N, packs_each = args.rows * packs / gpu.multiprocessors;
-  if (suits_two_slots<kCentered>(packs, packs_each)) {
-    const int slots = packs <= 128 && packs_each <= 256 ? 1 : 2;
-    return choice_of<T, kCentered, Form::kPlain, 2, N, Timing::kWithInput>(slots);
+  const int64_t packs = args.width / N;
+  if (packs > usual_block_packs(2) && has_few_rows(args.rows, gpu)) {
+    const int most_for_two_slots = kCentered && sizeof(T) == 2 ? 8192 : 2048;
+    return choose_segmented<T, kCentered>(args, packs <= most_for_two_slots ? 2 : kMaxSlots, gpu);
   }
 
-  constexpr Timing kTiming = kCentered && sizeof(T) == 2 ? Timing::kOneByOne : Timing::kAfterSums;
-  const int slots = packs <= 2048 && has_few_rows(args.rows, gpu) ? 2 : kMaxSlots;
-  Choice choice = choice_of<T, kCentered, Form::kSegmented, kMaxSlots, N, kTiming>(slots);
-  if (!args.residual && packs_each > (kCentered ? 1024 : 2048)) {
-    choice.for_clusters = lean_norm_forward<T, kCentered>;
+  const int slots = slots_for_plain_rows(args, N, gpu);
+  if (slots <= 2) return choice_of<T, kCentered, Form::kPlain, 2, N, Timing::kWithInput>(slots);
+  // Each kernel lengthens the build, so there is one for whole rows only where it gains the most.
+  if constexpr (!kCentered) {
+    if (slots == 3) return choice_of<T, kCentered, Form::kPlain, 3, N, Timing::kWithInput>();
+  } else if constexpr (sizeof(T) == 2) {
+    if (packs <= usual_block_packs(kMaxSlots)) {
+      return choice_of<T, kCentered, Form::kPlain, kMaxSlots, N, Timing::kAfterSums>(slots);
+    }
   }
-  return choice;
+  return choose_segmented<T, kCentered>(args, slots, gpu);
 }
 
-// Ragged rows move element by element. Packs pay in a large matrix, once the edge is a small part
-// of a row.
+// Packs pay in a large matrix, once the edge is a small part of a row. A warp moves float32 nearly
+// as well by the element, if the row has a long run for it.
+template <typename T, bool kCentered>
+bool suits_packs(int64_t width, int64_t elements_each) {
+  constexpr int kWidestWithoutPacks = sizeof(T) == 4 ? 32 : kCentered ? 128 : 80;
+  if (width <= kWidestWithoutPacks) return false;
+  if (sizeof(T) == 4 && width > 256 && width <= 4096) return elements_each > 32768;
+  return elements_each > (kCentered ? 8192 : 4096);
+}
+
 template <typename T, bool kCentered>
 Choice choose_for_ragged_rows(const NormForward& args, const Gpu& gpu) {
   constexpr int N = kFullPack<T>, kWidestOfHalfAWarp = 128;
-  constexpr int kWidestWithoutPacks = sizeof(T) == 2 ? 128 : 32;
-  const int64_t elements_each = args.rows * args.width / gpu.multiprocessors;
-  if (elements_each > 8192 && args.width > kWidestWithoutPacks) {
-    return choice_of<T, kCentered, Form::kRagged, kMaxSlots, N, Timing::kOneByOne>();
+  const int64_t width = args.width, elements_each = args.rows * width / gpu.multiprocessors;
+  if (suits_packs<T, kCentered>(width, elements_each)) {
+    const int slots = slots_for_ragged_rows(args, N, gpu);
+    return choice_of<T, kCentered, Form::kRagged, kMaxSlots, N, Timing::kOneByOne>(slots);
   }
 
+  const auto in_few_slots = choice_of<T, kCentered, Form::kPlain, 8, 1, Timing::kWithInput>;
+  if (width <= kWidestOfHalfAWarp) {
+    const bool fills_16_lanes = width > 56 && width <= 64;
+    return in_few_slots(fills_16_lanes || elements_each <= 2048 ? 4 : 8);
+  }
   // LayerNorm has the registers to load its parameters early only with fewer slots.
-  const bool is_narrow = args.width <= kWidestOfHalfAWarp;
-  if (is_narrow || (kCentered && elements_each <= 2048 && args.width <= 2 * kMaxThreads)) {
-    const int slots = elements_each > 512 ? 8 : is_narrow ? 4 : 2;
-    return choice_of<T, kCentered, Form::kPlain, 8, 1, Timing::kWithInput>(slots);
+  if (kCentered && elements_each <= 2048 && width <= 2 * kMaxThreads) {
+    return in_few_slots(elements_each <= 512 ? 2 : 8);
   }
 
   constexpr Timing kTiming = kCentered ? Timing::kAfterSums : Timing::kWithInput;
-  const int64_t warps = ceil_div(args.width, (args.width > 4096 ? 16 : 8) * kWarpSize);
-  const int slots = ceil_div(args.width, warps * kWarpSize);
+  const int most_slots = width > 4096 || elements_each > 1024 ? 16 : 8;
+  const int64_t warps = ceil_div(width, most_slots * kWarpSize);
+  const int slots = ceil_div(width, warps * kWarpSize);
   return choice_of<T, kCentered, Form::kSegmented, 16, 1, kTiming>(slots);
 }
 

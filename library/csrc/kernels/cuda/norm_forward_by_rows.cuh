@@ -37,10 +37,14 @@ struct Pace {
   bool lets_next_start;
 };
 
-template <typename Share, typename Values>
+// The registers that a kernel needs at any point limit its blocks, even if there is no residual. A
+// ragged row's kernel has none to spare, so it loads the residual piece by piece.
+template <Form kForm, typename Share, typename Values>
 __device__ void add_residual(const NormForward& args, const Share& share, int64_t row, Values& x) {
-  Values residual = share.load(args.residual, row);
+  Values residual;
+  if constexpr (kForm != Form::kRagged) residual = share.load(args.residual, row);
   share.for_each_piece(row, [&](auto piece) {
+    if constexpr (kForm == Form::kRagged) residual[piece] = piece.load(args.residual);
     x[piece] = add(x[piece], residual[piece]);
     piece.store(args.sum, x[piece]);
   });
@@ -85,7 +89,7 @@ __device__ void normalize_rows(const NormForward& args, Pace pace, const RowTili
     if (kCentered && args.bias) bias[piece] = share.load_parameter(args.bias, piece);
   };
   if constexpr (kTiming == Timing::kWithInput) share.for_each_piece(row, load_parameters);
-  if (args.residual) add_residual(args, share, row, input);
+  if (args.residual) add_residual<kForm>(args, share, row, input);
   auto x = widen_if_few(input);
 
   RowReducer reducer;

@@ -16,7 +16,7 @@ struct Choice {
   Kernel kernel;
   Form form;
   int element_bytes, pack_size, slots;
-  Kernel for_clusters = kernel;
+  Kernel lean = nullptr;  // takes its place if the rows go to clusters
 };
 
 // Whether each row can have a cluster of this size, with a multiprocessor for each block. A cluster
@@ -25,17 +25,17 @@ inline bool has_room_for_clusters(int64_t rows, int blocks, const Gpu& gpu) {
   return rows * blocks <= gpu.multiprocessors * 7 / 8;
 }
 
-inline bool has_few_rows(int64_t rows, const Gpu& gpu) {
-  return has_room_for_clusters(rows, kMaxClusterBlocks / 2, gpu);
-}
+// With a block for each, so few rows would leave most of the GPU idle.
+inline bool has_few_rows(int64_t rows, const Gpu& gpu) { return 4 * rows <= gpu.multiprocessors; }
 
 // How many blocks should share a row as a cluster; one if it is better off without.
 inline int cluster_blocks(const NormForward& args, const Choice& choice, const Gpu& gpu) {
   if (choice.form == Form::kPlain || args.width > kMaxClusterWidth) return 1;
   const int blocks = ceil_div(args.width / choice.pack_size, choice.slots * kSegmentThreads);
-  if (blocks > 1 && has_few_rows(args.rows, gpu)) {  // which would leave most of the GPU idle
+  if (blocks > 1 && has_few_rows(args.rows, gpu)) {
+    constexpr int kHalf = kMaxClusterBlocks / 2;
     const bool has_room = has_room_for_clusters(args.rows, kMaxClusterBlocks, gpu);
-    return has_room || blocks > kMaxClusterBlocks ? kMaxClusterBlocks : kMaxClusterBlocks / 2;
+    return has_room || blocks > kHalf ? kMaxClusterBlocks : kHalf;
   }
   if (blocks <= 2) return 1;
   // If the blocks are few, twice as many spread more evenly over the multiprocessors.
@@ -43,11 +43,11 @@ inline int cluster_blocks(const NormForward& args, const Choice& choice, const G
   return std::min(are_few ? 2 * blocks : blocks, kMaxClusterBlocks);
 }
 
-inline RowTiling divide(const NormForward& args, const Choice& choice, int max_threads) {
-  RowTiling tiling(args.rows, args.width, choice.pack_size);
-  tiling.divide_row(choice.slots, max_threads);
+inline RowTiling divide(const NormForward& args, int pack_size, int slots, int max_threads) {
+  RowTiling tiling(args.rows, args.width, pack_size);
+  tiling.divide_row(slots, max_threads);
   // Rows that need fewer threads than this share a block.
-  const int stack_threads = choice.pack_size == 1 ? 256 : 128;
+  const int stack_threads = pack_size == 1 ? 256 : 128;
   if (tiling.segments == 1) tiling.stack_rows(stack_threads / tiling.block.x);
   tiling.cover_rows();
   return tiling;
@@ -72,10 +72,11 @@ inline Lookahead choose_lookahead(const NormForward& args, const Choice& choice,
 
 // The next kernel gains by starting beside a small grid, or in the gaps of the last of many waves.
 // Beside a single wave of clusters or of light threads, it would crowd onto what room is left.
-inline bool lets_next_start(const RowTiling& tiling, const Gpu& gpu) {
+inline bool lets_next_start(const Choice& choice, const RowTiling& tiling, const Gpu& gpu) {
   const int64_t blocks = int64_t{tiling.groups} * tiling.segments;
   const int64_t threads_each = blocks * tiling.block.x * tiling.block.y / gpu.multiprocessors;
-  if (threads_each <= 256 || threads_each > 1024 || tiling.pack_size == 1) return true;
+  const int small_grid = choice.lean && tiling.segments > 1 ? 512 : 256;
+  if (threads_each <= small_grid || threads_each > 1024 || tiling.pack_size == 1) return true;
   return tiling.segments == 1 && tiling.slots == kMaxSlots;
 }
 
@@ -83,7 +84,8 @@ inline Pace choose_pace(const NormForward& args, const Choice& choice, const Row
                         const Gpu& gpu) {
   // More threads would queue to prefetch the same lines of the weight.
   const bool is_tiny = args.rows <= 32 && args.rows * tiling.packs <= 32768;
-  return {choose_lookahead(args, choice, tiling, gpu), is_tiny, lets_next_start(tiling, gpu)};
+  return {choose_lookahead(args, choice, tiling, gpu), is_tiny,
+          lets_next_start(choice, tiling, gpu)};
 }
 
 inline cudaError_t start_pass(Launch launch, const NormForward& args, Pace pace, Meeting meeting,
@@ -97,7 +99,8 @@ inline cudaError_t start_pass(Launch launch, const NormForward& args, Pace pace,
 
 inline cudaError_t launch_two_passes(NormForward args, const Choice& choice, const Gpu& gpu,
                                      Queue& queue) {
-  Launch launch = {choice.kernel, choice.form, divide(args, choice, kSegmentThreads)};
+  Launch launch = {choice.kernel, choice.form,
+                   divide(args, choice.pack_size, choice.slots, kSegmentThreads)};
   launch.two_passes = true;
   const Pace pace = choose_pace(args, choice, launch.tiling, gpu);
   Floats<2>* sums = launch.allocate_sums(queue);
@@ -116,13 +119,13 @@ inline cudaError_t launch(const NormForward& args, const Choice& choice, const G
   };
   if (const int blocks = cluster_blocks(args, choice, gpu); blocks > 1) {
     const int warps = ceil_div(args.width / choice.pack_size, blocks * choice.slots * kWarpSize);
-    const Launch split = {choice.for_clusters, choice.form,
-                          divide(args, choice, warps * kWarpSize)};
+    const Launch split = {choice.lean ? choice.lean : choice.kernel, choice.form,
+                          divide(args, choice.pack_size, choice.slots, warps * kWarpSize)};
     int clusters;
     FUSEDOPS_TRY(split.resident_groups(&clusters));
     if (clusters > 0) return start(split);
   }
-  const RowTiling whole = divide(args, choice, kMaxThreads);
+  const RowTiling whole = divide(args, choice.pack_size, choice.slots, kMaxThreads);
   if (whole.segments == 1) return start({choice.kernel, choice.form, whole});
   return launch_two_passes(args, choice, gpu, queue);
 }

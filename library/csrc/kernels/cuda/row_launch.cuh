@@ -43,7 +43,7 @@ struct RowLaunch {
     // Placed around the previous kernel's blocks, clusters may not all fit. Those that are left
     // over would begin their walk when the others have finished theirs.
     const bool walks_in_clusters =
-        !two_passes && tiling.segments > 1 && tiling.rows > 4 * tiling.groups;
+        !two_passes && tiling.segments > 1 && tiling.rows > 2 * tiling.groups;
     return {shape(tiling.groups, tiling.segments), tiling.block, shared_bytes,
             two_passes ? dim3(1) : shape(1, tiling.segments),
             /*may_start_early=*/!walks_in_clusters};

@@ -83,6 +83,12 @@ struct RowTiling {
     groups = std::min(period() * std::clamp<int64_t>(max_groups / period(), 1, covering), rows);
   }
 
+  // Keeps only as many groups as it takes to finish in the same number of trips.
+  void drop_spare_groups() {
+    const int64_t trips = ceil_div(rows, int64_t{groups} * block.y);
+    limit_groups(period() * ceil_div(rows, trips * block.y * period()));
+  }
+
   __device__ int packs_in(int segment) const {
     return segment + 1 < segments ? segment_packs : last_segment_packs;
   }

@@ -68,6 +68,7 @@ cudaError_t plan_walk(RowTiling tiling, const WalkRule& rule, LaunchFor launch_f
     // If a period's groups can't all run at once, they take longer than two passes.
     if (groups >= std::min<int64_t>(tiling.period(), tiling.rows)) {
       launch.tiling.limit_groups(groups);
+      launch.tiling.drop_spare_groups();
       return start(launch);
     }
   }
