@@ -41,14 +41,19 @@ def replayed_seconds(work: Work, calls: int) -> float:
     return queued_seconds(graph.replay) / calls
 
 
-def whole_call_seconds(work: Work, calls: int) -> float:
-    """What a loop of ``calls`` calls takes by the host's clock, until the GPU has finished."""
-    batches = []
+def whole_call_seconds(works: list[Work], calls: int) -> dict[Work, float]:
+    """What a loop of ``calls`` calls takes by the host's clock, until the GPU has finished.
+
+    The works take turns, so that whatever slows the host slows them all.
+    """
+    batches: dict[Work, list[float]] = {work: [] for work in works}
     for _ in range(WHOLE_CALL_BATCHES):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(calls):
-            work()
-        torch.cuda.synchronize()
-        batches.append(time.perf_counter() - start)
-    return statistics.median(batches) / calls
+        for work in works:
+            work()  # brings its code back into the host's caches
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(calls):
+                work()
+            torch.cuda.synchronize()
+            batches[work].append(time.perf_counter() - start)
+    return {work: statistics.median(times) / calls for work, times in batches.items()}

@@ -123,12 +123,19 @@ def compile_case(case: Case) -> None:
     torch.cuda.empty_cache()
 
 
+def time_contenders(works_of: dict[str, list[Work]], calls: int) -> Result:
+    result = Result({}, {})
+    for name, works in works_of.items():
+        result.gpu[name] = Microseconds(*(1e6 * replayed_seconds(work, calls) for work in works))
+    seconds = whole_call_seconds(list(itertools.chain(*works_of.values())), calls)
+    for name, works in works_of.items():
+        result.whole_call[name] = Microseconds(*(1e6 * seconds[work] for work in works))
+    return result
+
+
 def measure_case(case: Case) -> Result:
     calls = min(max(ELEMENTS_PER_BATCH // (case.rows * case.width), MIN_CALLS), MAX_CALLS)
-    result = Result({}, {})
-    for name, works in workloads(case):
-        result.gpu[name] = Microseconds(*(1e6 * replayed_seconds(w, calls) for w in works))
-        result.whole_call[name] = Microseconds(*(1e6 * whole_call_seconds(w, calls) for w in works))
+    result = time_contenders(dict(workloads(case)), calls)
     torch.cuda.empty_cache()
     return result
 
