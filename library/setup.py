@@ -1,23 +1,21 @@
-"""Builds fusedops/_C.so. The CUDA kernels are always part of it, with or without a GPU here."""
+"""Builds fusedops/_C.so. The CUDA kernels are always part of it, with or without a GPU here.
+
+Importing torch takes seconds, so it is left to the functions that need it. A call for the metadata
+never waits for it, and a build compiles the CPU's kernels meanwhile.
+"""
 
 from __future__ import annotations
 
 import copy
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import torch
 from setuptools import Extension, setup
-from torch.utils.cpp_extension import (
-    CUDA_HOME,
-    BuildExtension,
-    CUDAExtension,
-    _get_cuda_arch_flags,
-    verify_ninja_availability,
-)
+from setuptools.command.build_ext import build_ext
 
 DEFAULT_ARCHITECTURES = "8.0;9.0"
 
@@ -53,90 +51,123 @@ NVCC_FLAGS = [
     "-Xcompiler=-fvisibility=hidden",
 ]
 
-NINJA_RULES = """\
+NINJA_RULE = """\
 builddir = {folder}
-rule cu
-  command = {nvcc} --generate-dependencies-with-compile --dependency-output $out.d -c $in -o $out
-  depfile = $out.d
-  deps = gcc
-rule cpp
-  command = {cxx} -MMD -MF $out.d -c $in -o $out
+rule compile
+  command = {command} $out.d -c $in -o $out
   depfile = $out.d
   deps = gcc
 """
 
 
-class BuildWithSharedKernels(BuildExtension):
-    """Compiles the kernels itself, while torch compiles the ops.
+class Build(build_ext):
+    """Compiles the CPU's kernels while torch loads, and then hands over to torch's command.
 
     The kernels include nothing of torch, and without torch's flags their command line is the same
     for every torch, so a compiler cache can share the objects.
     """
 
+    def get_ext_filename(self, name: str) -> str:
+        return name.replace(".", os.sep) + ".so"
+
     def build_extension(self, extension: Extension) -> None:
-        folder = Path(self.build_temp, "kernels")
-        objects = {source: str(folder / f"{Path(source).name}.o") for source in KERNELS}
-        ops = copy.copy(extension)
-        ops.sources = [source for source in extension.sources if source not in KERNELS]
-        ops.extra_objects = [*objects.values(), *extension.extra_objects]
-        self.force = True  # setuptools can't tell yet whether a kernel changes; ninja will
-        link = self.compiler.link_shared_object
-
-        with start_compiling(objects, folder) as ninja:
-
-            def link_after_kernels(*arguments: object, **options: object) -> None:
-                if ninja.wait() != 0:
-                    sys.exit("fusedops: the kernels did not compile; the messages are above.")
-                link(*arguments, **options)
-
-            self.compiler.link_shared_object = link_after_kernels
-            if os.environ.get("MAX_JOBS") == "1":
-                ninja.wait()
-            super().build_extension(ops)
+        with start_compiling(CPU_KERNELS, cxx_command(), self.build_temp) as ninja:
+            add_torch_and_cuda(extension)
+            wait_for(ninja)
+        command = torch_command()(self.distribution, no_python_abi_suffix=True)
+        command.build_lib, command.build_temp = self.build_lib, self.build_temp
+        command.ensure_finalized()
+        command.run()
 
 
-def start_compiling(objects: dict[str, str], folder: Path) -> subprocess.Popen[bytes]:
-    """Compile each source to its object file, at most MAX_JOBS at a time."""
+def torch_command() -> type[build_ext]:
+    from torch.utils.cpp_extension import BuildExtension
+
+    class BuildOpsBesideKernels(BuildExtension):
+        """Compiles the CUDA kernels itself, while torch compiles the ops."""
+
+        def build_extension(self, extension: Extension) -> None:
+            kernels = CUDA_KERNELS + CPU_KERNELS
+            objects = [object_of(source, self.build_temp) for source in kernels]
+            ops = copy.copy(extension)
+            ops.sources = [source for source in extension.sources if source not in kernels]
+            ops.extra_objects = [*objects, *extension.extra_objects]
+            self.force = True  # setuptools can't tell yet whether a kernel changes; ninja will
+            link = self.compiler.link_shared_object
+
+            with start_compiling(CUDA_KERNELS, nvcc_command(), self.build_temp) as ninja:
+
+                def link_after_kernels(*arguments: object, **options: object) -> None:
+                    wait_for(ninja)
+                    link(*arguments, **options)
+
+                self.compiler.link_shared_object = link_after_kernels
+                if os.environ.get("MAX_JOBS") == "1":
+                    wait_for(ninja)
+                super().build_extension(ops)
+
+    return BuildOpsBesideKernels
+
+
+def object_of(source: str, build_folder: str) -> str:
+    return str(Path(build_folder, f"{source}.o"))
+
+
+def start_compiling(
+    sources: list[str], command: list[str], build_folder: str
+) -> subprocess.Popen[bytes]:
+    """Compile the sources of one folder, at most MAX_JOBS at a time.
+
+    The command's last word is the option that names a dependency file.
+    """
 
     def escaped(text: object) -> str:
         return str(text).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
 
-    rules = NINJA_RULES.format(
-        folder=escaped(folder), nvcc=escaped(nvcc_command()), cxx=escaped(cxx_command())
-    )
+    if not shutil.which("ninja"):
+        sys.exit("fusedops: ninja was not found. Install it with `pip install ninja`.")
+    folder = Path(object_of(sources[0], build_folder)).parent
+    rule = NINJA_RULE.format(folder=escaped(folder), command=escaped(shlex.join(command)))
     builds = [
-        f"build {escaped(target)}: {Path(source).suffix[1:]} {escaped(source)}\n"
-        for source, target in objects.items()
+        f"build {escaped(object_of(source, build_folder))}: compile {escaped(source)}\n"
+        for source in sources
     ]
     folder.mkdir(parents=True, exist_ok=True)
     script = folder / "build.ninja"
-    script.write_text(rules + "".join(builds))
-    verify_ninja_availability()
+    script.write_text(rule + "".join(builds))
     jobs = os.environ.get("MAX_JOBS", "")
-    if not jobs.isdigit():  # ninja would start two more, and torch's compiler is running too
+    if not jobs.isdigit():  # ninja would start two more, and torch is at work too
         jobs = str(len(os.sched_getaffinity(0)))
     return subprocess.Popen(["ninja", "-v", "-f", str(script), "-j", jobs])
 
 
-def nvcc_command() -> str:
+def wait_for(ninja: subprocess.Popen[bytes]) -> None:
+    if ninja.wait() != 0:
+        sys.exit("fusedops: the kernels did not compile; the messages are above.")
+
+
+def nvcc_command() -> list[str]:
     """PYTORCH_NVCC and CC mean what they do to torch."""
+    from torch.utils.cpp_extension import CUDA_HOME, _get_cuda_arch_flags
+
     nvcc = words_of("PYTORCH_NVCC") or [str(Path(CUDA_HOME, "bin", "nvcc"))]
     host_compiler = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
-    return shlex.join([*nvcc, *host_compiler, *NVCC_FLAGS, *sorted(_get_cuda_arch_flags())])
+    dependencies = ["--generate-dependencies-with-compile", "--dependency-output"]
+    return [*nvcc, *host_compiler, *NVCC_FLAGS, *sorted(_get_cuda_arch_flags()), *dependencies]
 
 
-def cxx_command() -> str:
-    return shlex.join([*(words_of("CXX") or ["c++"]), *words_of("CFLAGS"), *CPU_KERNEL_FLAGS])
+def cxx_command() -> list[str]:
+    return [*(words_of("CXX") or ["c++"]), *words_of("CFLAGS"), *CPU_KERNEL_FLAGS, "-MMD", "-MF"]
 
 
 def words_of(variable: str) -> list[str]:
     return shlex.split(os.environ.get(variable, ""))
 
 
-def find_cudnn() -> tuple[Path, Path]:
+def find_cudnn(cuda_home: str) -> tuple[Path, Path]:
     """Return cuDNN's include folder and library, preferring the wheel that torch loads."""
     roots = [Path(entry, "nvidia", "cudnn") for entry in sys.path]
-    roots += [Path(root) for root in (os.environ.get("CUDNN_HOME"), CUDA_HOME, sys.prefix) if root]
+    roots += [Path(root) for root in (os.environ.get("CUDNN_HOME"), cuda_home, sys.prefix) if root]
     for root in roots:
         libraries = sorted(root.glob("lib*/libcudnn.so.[0-9]"))
         if libraries and (root / "include" / "cudnn.h").is_file():
@@ -147,35 +178,49 @@ def find_cudnn() -> tuple[Path, Path]:
     )
 
 
+def add_torch_and_cuda(extension: Extension) -> None:
+    """Give the extension the headers and libraries of torch, the toolkit and cuDNN."""
+    import torch
+    from torch.utils.cpp_extension import CUDA_HOME, CUDAExtension
+
+    if torch.version.cuda is None:
+        sys.exit(f"fusedops: torch {torch.__version__} has no CUDA support. Install a CUDA build.")
+    if CUDA_HOME is None or not Path(CUDA_HOME, "bin", "nvcc").is_file():
+        sys.exit("fusedops: nvcc was not found. Set CUDA_HOME to a CUDA toolkit; no GPU is needed.")
+    if not torch.cuda.is_available():
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_ARCHITECTURES)
+
+    cudnn_include, cudnn_library = find_cudnn(CUDA_HOME)
+    # conda keeps the toolkit's headers and libraries here.
+    toolkit_targets = sorted(Path(CUDA_HOME).glob("targets/*-linux"))
+    complete = CUDAExtension(
+        extension.name,
+        sources=extension.sources,
+        depends=extension.depends,
+        include_dirs=[str(cudnn_include), *(str(target / "include") for target in toolkit_targets)],
+        library_dirs=[str(target / "lib") for target in toolkit_targets],
+        # No run path: by the time this loads, torch has loaded the cuDNN of this name to use.
+        extra_objects=[str(cudnn_library)],
+        extra_compile_args={"cxx": OPS_FLAGS, "nvcc": []},
+    )
+    vars(extension).update(vars(complete))
+
+
 def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
 
 
-KERNELS = files("kernels/cuda/units/*.cu", "kernels/cpu/*.cpp")
-
-if torch.version.cuda is None:
-    sys.exit(f"fusedops: torch {torch.__version__} has no CUDA support. Install a CUDA build.")
-if CUDA_HOME is None or not Path(CUDA_HOME, "bin", "nvcc").is_file():
-    sys.exit("fusedops: nvcc was not found. Set CUDA_HOME to a CUDA toolkit; no GPU is needed.")
-if not torch.cuda.is_available():
-    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_ARCHITECTURES)
-
-cudnn_include, cudnn_library = find_cudnn()
-# conda keeps the toolkit's headers and libraries here.
-toolkit_targets = sorted(Path(CUDA_HOME).glob("targets/*-linux"))
-
-extension = CUDAExtension(
-    "fusedops._C",
-    sources=[*files("ops/extension.cpp", "kernels/cuda/*.cpp", "kernels/cudnn/*.cpp"), *KERNELS],
-    depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/*.cu"),
-    include_dirs=[str(cudnn_include), *(str(target / "include") for target in toolkit_targets)],
-    library_dirs=[str(target / "lib") for target in toolkit_targets],
-    # No run path: by the time this loads, torch has loaded a cuDNN of this name, and that is used.
-    extra_objects=[str(cudnn_library)],
-    extra_compile_args={"cxx": OPS_FLAGS, "nvcc": []},
-)
+CUDA_KERNELS = files("kernels/cuda/units/*.cu")
+CPU_KERNELS = files("kernels/cpu/*.cpp")
+OPS = files("ops/extension.cpp", "kernels/cuda/*.cpp", "kernels/cudnn/*.cpp")
 
 setup(
-    ext_modules=[extension],
-    cmdclass={"build_ext": BuildWithSharedKernels.with_options(no_python_abi_suffix=True)},
+    ext_modules=[
+        Extension(
+            "fusedops._C",
+            sources=OPS + CUDA_KERNELS + CPU_KERNELS,
+            depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/*.cu"),
+        )
+    ],
+    cmdclass={"build_ext": Build},
 )
