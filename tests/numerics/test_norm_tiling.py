@@ -84,7 +84,7 @@ def test_packs_that_a_thread_takes_forward(check, op, size, dtype):
     *(Size(rows, 2100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
     *(Size(38001, packs, 1) for packs in (7, 8)),  # forward moves float32 in packs from here
     *(Size(9001, packs, 1) for packs in (9, 10, 15, 16)),  # and 16 bits, for each of the norms
-    *(Size(rows, 1100, 1) for rows in (251, 265)),  # three packs a thread, and four
+    *(Size(rows, 1100, 1) for rows in (264, 265)),  # three packs a thread, or four
     *(Size(132, packs, 1) for packs in (1024, 1025)),  # the widest row for RMSNorm's two
     Size(8501, 129, 1),  # the widest row of one warp
     Size(8501, 130, 1),

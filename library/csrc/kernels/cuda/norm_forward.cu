@@ -63,7 +63,11 @@ Choice choose_for_ragged_rows(const NormForward& args, const Gpu& gpu) {
   const int64_t width = args.width, elements_each = args.rows * width / gpu.multiprocessors;
   if (suits_packs<T, kCentered>(width, elements_each)) {
     const int slots = slots_for_ragged_rows(args, N, gpu);
-    return choice_of<T, kCentered, Form::kRagged, kMaxSlots, N, Timing::kOneByOne>(slots);
+    if constexpr (kCentered) {
+      return choice_of<T, true, Form::kRagged, kMaxSlots, N, Timing::kOneByOne>(slots);
+    } else {
+      return {ragged_rms_norm_forward<T>, Form::kRagged, sizeof(T), N, slots};
+    }
   }
 
   const auto in_few_slots = choice_of<T, kCentered, Form::kPlain, 8, 1, Timing::kWithInput>;
@@ -77,7 +81,7 @@ Choice choose_for_ragged_rows(const NormForward& args, const Gpu& gpu) {
   }
 
   constexpr Timing kTiming = kCentered ? Timing::kAfterSums : Timing::kWithInput;
-  const int most_slots = width > 4096 || elements_each > 1024 ? 16 : 8;
+  const int most_slots = width > 4096 || (elements_each > 1024 && !args.residual) ? 16 : 8;
   const int64_t warps = ceil_div(width, most_slots * kWarpSize);
   const int slots = ceil_div(width, warps * kWarpSize);
   return choice_of<T, kCentered, Form::kSegmented, 16, 1, kTiming>(slots);

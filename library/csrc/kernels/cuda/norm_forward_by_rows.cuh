@@ -37,14 +37,10 @@ struct Pace {
   bool lets_next_start;
 };
 
-// The registers that a kernel needs at any point limit its blocks, even if there is no residual. A
-// ragged row's kernel has none to spare, so it loads the residual piece by piece.
-template <Form kForm, typename Share, typename Values>
+template <typename Share, typename Values>
 __device__ void add_residual(const NormForward& args, const Share& share, int64_t row, Values& x) {
-  Values residual;
-  if constexpr (kForm != Form::kRagged) residual = share.load(args.residual, row);
+  Values residual = share.load(args.residual, row);
   share.for_each_piece(row, [&](auto piece) {
-    if constexpr (kForm == Form::kRagged) residual[piece] = piece.load(args.residual);
     x[piece] = add(x[piece], residual[piece]);
     piece.store(args.sum, x[piece]);
   });
@@ -89,7 +85,7 @@ __device__ void normalize_rows(const NormForward& args, Pace pace, const RowTili
     if (kCentered && args.bias) bias[piece] = share.load_parameter(args.bias, piece);
   };
   if constexpr (kTiming == Timing::kWithInput) share.for_each_piece(row, load_parameters);
-  if (args.residual) add_residual<kForm>(args, share, row, input);
+  if (args.residual) add_residual(args, share, row, input);
   auto x = widen_if_few(input);
 
   RowReducer reducer;
@@ -129,6 +125,23 @@ __global__ void __launch_bounds__(kMaxThreads)
     norm_forward(const NormForward args, const Pace pace, const RowTiling tiling,
                  const Meeting meeting) {
   normalize_rows<T, kCentered, kForm, kSlots, N, kTiming>(args, pace, tiling, meeting);
+}
+
+#if __CUDA_ARCH__ == 900 && CUDART_VERSION >= 12040
+#define FUSEDOPS_TIGHT_BOUNDS __maxnreg__(56)
+#else
+#define FUSEDOPS_TIGHT_BOUNDS __launch_bounds__(kMaxThreads)
+#endif
+
+// On sm_90 this kernel can do with 56 registers. A multiprocessor then holds 1152 threads and not
+// 1024, which is often one more block.
+template <typename T>
+__global__ void FUSEDOPS_TIGHT_BOUNDS ragged_rms_norm_forward(const NormForward args,
+                                                              const Pace pace,
+                                                              const RowTiling tiling,
+                                                              const Meeting meeting) {
+  normalize_rows<T, false, Form::kRagged, kMaxSlots, kFullPack<T>, Timing::kOneByOne>(
+      args, pace, tiling, meeting);
 }
 
 #if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1100

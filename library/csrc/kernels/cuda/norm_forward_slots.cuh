@@ -50,8 +50,11 @@ inline int slots_for_plain_rows(const NormForward& args, int pack_size, const Gp
 }
 
 inline int slots_for_ragged_rows(const NormForward& args, int pack_size, const Gpu& gpu) {
+  const Fit four(args, pack_size, kMaxSlots, gpu);
   for (int slots = args.centered ? 3 : 2; slots < kMaxSlots; ++slots) {
-    if (Fit(args, pack_size, slots, gpu).is_one_wave) return slots;
+    const Fit fewer(args, pack_size, slots, gpu);
+    // An idle lane costs LayerNorm more than a shorter thread saves.
+    if (fewer.is_one_wave && (!args.centered || fewer.row_slots <= four.row_slots)) return slots;
   }
   return kMaxSlots;
 }
