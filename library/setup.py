@@ -52,6 +52,12 @@ NVCC_FLAGS = [
     "-Xcompiler=-fvisibility=hidden",
 ]
 
+# The options of build_ext that torch's command must follow too.
+HANDED_ON = [
+    *("build_lib", "build_temp", "debug", "define", "undef"),
+    *("include_dirs", "libraries", "library_dirs", "link_objects", "rpath"),
+]
+
 NINJA_RULE = """\
 builddir = {folder}
 rule compile
@@ -62,11 +68,7 @@ rule compile
 
 
 class Build(build_ext):
-    """Compiles the CPU's kernels while torch loads, and then hands over to torch's command.
-
-    The kernels include nothing of torch, and without torch's flags their command line is the same
-    for every torch, so a compiler cache can share the objects.
-    """
+    """Compiles the CPU's kernels while torch loads, and then hands over to torch's command."""
 
     def get_ext_filename(self, name: str) -> str:
         return name.replace(".", os.sep) + ".so"
@@ -74,10 +76,11 @@ class Build(build_ext):
     def build_extension(self, extension: Extension) -> None:
         with start_compiling(CPU_KERNELS, cxx_command(), self.build_temp) as ninja:
             add_torch_and_cuda(extension)
-            wait_for(ninja)
+            wait_for(ninja)  # they take less time than the import
         command = torch_command()(self.distribution, no_python_abi_suffix=True)
-        command.build_lib, command.build_temp = self.build_lib, self.build_temp
         command.ensure_finalized()
+        for option in HANDED_ON:
+            setattr(command, option, getattr(self, option))
         command.run()
 
 
@@ -118,6 +121,9 @@ def start_compiling(
     sources: list[str], command: list[str], build_folder: str
 ) -> subprocess.Popen[bytes]:
     """Compile the sources of one folder, at most MAX_JOBS at a time.
+
+    The kernels include nothing of torch, and without torch's flags their command line is the same
+    for every torch, so a compiler cache can share the objects.
 
     The command's last word is the option that names a dependency file.
     """

@@ -39,7 +39,7 @@ FEW_ROWS = Size(3, 96)
 NARROW = Size(301, 5)
 THREE_SLOTS = Size(2201, 96)
 BY_ELEMENT = Size(37, 125, 1)
-IN_RUNS = Size(601, 125, 1)
+IN_RUNS = Size(540, 125, 1)
 RAGGED = Size(5001, 60, 1)
 SMALL_CLUSTER = Size(3, 2049)
 CLUSTER = Size(129, 5000)
@@ -56,7 +56,7 @@ EVERY_TILING = (FEW_ROWS, NARROW, THREE_SLOTS, BY_ELEMENT, IN_RUNS, RAGGED, *SPL
     *(Size(12001, packs) for packs in (3, 8, 9)),  # two packs
     Size(17001, 16),
     *(Size(17001, packs) for packs in (17, 25, 33, 49)),  # three packs, or four
-    *(Size(61001, packs) for packs in (9, 12, 13)),  # forward, three from 9 packs to 12
+    *(Size(61001, packs) for packs in (9, 12, 13)),  # forward, more than two from 9 packs to 12
     Size(4501, 64),
     Size(4501, 65),  # the first row that needs a whole warp
 )

@@ -23,7 +23,7 @@ constexpr int kSlots = N == 1 ? 8 : 4;
 template <typename T, int N>
 constexpr int kMaxLanes = ColumnTiling::most_lanes(N * sizeof(T));
 
-// The matrix is read twice, which is cheap only while it stays in the L2 cache.
+// The matrix is read twice, which costs little while it stays in the L2 cache.
 constexpr int64_t kUsualMaxBytes = 8 << 20;
 
 template <typename T, int N>

@@ -48,8 +48,6 @@ __device__ void store_column_sums(const NormBackward& args, float* partials, int
   }
 }
 
-// The general form is the slowest to compile, so LayerNorm's serves RMSNorm too, with a mean and an
-// avg(g) of zero.
 template <typename T, bool kCentered, Form kForm>
 __global__ void __launch_bounds__(kMaxThreads)
     norm_backward(const NormBackward args, float* partials, const RowTiling tiling,
@@ -60,8 +58,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   share.prefetch_row(args.input, share.first_row());
   share.prefetch_row(args.grad_output, share.first_row());
   await_previous_kernel();
-  const bool centered = kForm == Form::kGeneral ? args.centered : kCentered;
-  Prefetcher<T, kForm> operands(args, centered, share, shared_memory);
+  Prefetcher<T, kCentered, kForm> operands(args, share, shared_memory);
   RowReducer reducer;
   PerPiece<ColumnSums<kFullPack<T>>, ColumnSums<1>, kMaxSlots> column_sums = {};
   const Divisor width(args.width);
@@ -88,7 +85,7 @@ __global__ void __launch_bounds__(kMaxThreads)
       sums = sum_of_terms<2>(tiling.segments, [&](int i) { return segments[i]; });
     }
 
-    const Floats<2> averages = {centered ? width.divide(sums[0]) : 0.0f, width.divide(sums[1])};
+    const Floats<2> averages = {width.divide(sums[0]), width.divide(sums[1])};
     share.for_each_piece(row, [&](auto piece) {
       auto grad = terms_of(piece).grad_input(statistics.rstd, averages);
       if (args.grad_sum) grad += operands.get(operands.kGradSum, piece).widen();
@@ -101,19 +98,15 @@ __global__ void __launch_bounds__(kMaxThreads)
 
 using Launch = RowLaunch<void (*)(NormBackward, float*, RowTiling, Meeting)>;
 
-template <typename T, bool kCentered, Form kForm>
-Launch launch_of(const NormBackward& args, const RowTiling& tiling) {
+template <typename T, bool kCentered>
+Launch launch_for(const NormBackward& args, const RowTiling& tiling) {
   const int positions = tiling.segment_packs * tiling.pack_size + tiling.edge;
   const int shared_bytes = std::max(PrefetchRing::bytes(args, tiling.block),
                                     ParameterFold<kCentered>::bytes(positions, tiling.block.y));
-  return {norm_backward<T, kCentered, kForm>, kForm, tiling, shared_bytes};
-}
-
-template <typename T>
-Launch launch_for(const NormBackward& args, const RowTiling& tiling) {
-  if (!tiling.is_plain()) return launch_of<T, true, Form::kGeneral>(args, tiling);
-  return args.centered ? launch_of<T, true, Form::kPlain>(args, tiling)
-                       : launch_of<T, false, Form::kPlain>(args, tiling);
+  if (tiling.is_plain()) {
+    return {norm_backward<T, kCentered, Form::kPlain>, Form::kPlain, tiling, shared_bytes};
+  }
+  return {norm_backward<T, kCentered, Form::kGeneral>, Form::kGeneral, tiling, shared_bytes};
 }
 
 cudaError_t start(const Launch& launch, const NormBackward& args, Queue& queue) {
@@ -142,38 +135,39 @@ int choose_slots(const RowTiling& tiling, int multiprocessors) {
   return packs_each <= 512 || tiling.packs <= 16 ? 2 : kMaxSlots;
 }
 
-template <typename T>
+template <typename T, bool kCentered>
 cudaError_t launch_walk(const NormBackward& args, const Gpu& gpu, Queue& queue) {
   const RowTiling tiling(args.rows, args.width, kFullPack<T>);
   const int warps_that_fit = gpu.shared_limit / PrefetchRing::bytes(args, kWarpSize);
   const int threads = std::min(kMaxThreads, warps_that_fit * kWarpSize);
   return plan_walk(
       tiling, {gpu.multiprocessors, choose_slots(tiling, gpu.multiprocessors), threads},
-      [&](const RowTiling& chosen) { return launch_for<T>(args, chosen); },
+      [&](const RowTiling& chosen) { return launch_for<T, kCentered>(args, chosen); },
       [&](const Launch& launch) { return start(launch, args, queue); });
+}
+
+// The largest matrix for which going down the columns, and reading it twice, beats a walk.
+template <int N>
+int64_t most_bytes_by_columns(int64_t width) {
+  constexpr int kWidestOfFewSegments = 262144;  // every block adds up all the segments' sums
+  if (N == 1 || width > kWidestOfFewSegments) return by_columns::kUsualMaxBytes;
+  // A walk of few rows leaves large partial sums, and beyond a cluster's reach it reads twice too.
+  const bool fits_a_cluster = width / N <= kMaxClusterBlocks * kMaxThreads * kMaxSlots;
+  return fits_a_cluster ? 16 << 20 : 64 << 20;
 }
 
 // N is 1 if the rows are ragged, which the kernels for few rows then move element by element.
 template <typename T, int N>
-bool suits_columns(const NormBackward& args) {
-  constexpr int kWidestOfFewSegments = 262144;  // every block adds up all the segments' sums
-  constexpr int kMostClusterPacks = kMaxClusterBlocks * kMaxThreads * kMaxSlots;
-  // A cluster is quicker on a single ragged row, where it leaves no partial sums.
-  if (N == 1 && args.rows == 1) return false;
-
-  int64_t max_bytes = by_columns::kUsualMaxBytes;
-  if (N > 1 && args.width <= kWidestOfFewSegments) {
-    // A walk's partial sums cost more than a second reading, the more so if it reads twice too.
-    max_bytes *= args.width / N > kMostClusterPacks ? 8 : 2;
-  }
-  return by_columns::can_hold<T, N>(args.rows, args.width, max_bytes);
-}
-
-template <typename T, int N>
 cudaError_t choose_and_launch(const NormBackward& args, const Gpu& gpu, Queue& queue) {
   if (few_rows::can_hold<N>(args)) return few_rows::launch<T, N>(args, queue);
-  if (suits_columns<T, N>(args)) return by_columns::launch<T, N>(args, gpu, queue);
-  return launch_walk<T>(args, gpu, queue);
+  // A cluster is quicker on a single ragged row, where it leaves no partial sums.
+  const bool is_left_to_clusters = N == 1 && args.rows == 1;
+  const int64_t max_bytes = most_bytes_by_columns<N>(args.width);
+  if (!is_left_to_clusters && by_columns::can_hold<T, N>(args.rows, args.width, max_bytes)) {
+    return by_columns::launch<T, N>(args, gpu, queue);
+  }
+  return args.centered ? launch_walk<T, true>(args, gpu, queue)
+                       : launch_walk<T, false>(args, gpu, queue);
 }
 
 }  // namespace

@@ -11,15 +11,16 @@ Choice choice_of(int slots = kSlots) {
   return {norm_forward<T, kCentered, kForm, kSlots, N, kTiming>, kForm, sizeof(T), N, slots};
 }
 
-// The kernel for plain rows that one block may not hold. It takes any others too, but less quickly.
+// The kernel for plain rows that one block may not hold. It takes narrower ones less quickly.
 template <typename T, bool kCentered>
 Choice choose_segmented(const NormForward& args, int slots, const Gpu& gpu) {
   constexpr int N = kFullPack<T>;
-  constexpr bool kIsHeavy = kCentered && sizeof(T) == 2;
-  constexpr Timing kTiming = kIsHeavy ? Timing::kOneByOne : Timing::kAfterSums;
+  constexpr Timing kTiming = kIsHeavy<T, kCentered> ? Timing::kOneByOne : Timing::kAfterSums;
   Choice choice = choice_of<T, kCentered, Form::kSegmented, kMaxSlots, N, kTiming>(slots);
   const int64_t packs_each = args.rows * args.width / N / gpu.multiprocessors;
-  if (!args.residual && (kIsHeavy || packs_each > (sizeof(T) == 2 ? 1536 : 2048))) {
+  // The lean kernel loads its parameters last, which slows a small matrix unless this one does too.
+  const bool is_small = packs_each <= (sizeof(T) == 2 ? 1536 : 2048);
+  if (!args.residual && (kIsHeavy<T, kCentered> || !is_small)) {
     choice.lean = lean_norm_forward<T, kCentered>;
   }
   return choice;
@@ -30,7 +31,7 @@ Choice choose_for_plain_rows(const NormForward& args, const Gpu& gpu) {
   constexpr int N = kFullPack<T>;
   const int64_t packs = args.width / N;
   if (packs > usual_block_packs(2) && has_few_rows(args.rows, gpu)) {
-    const int most_for_two_slots = kCentered && sizeof(T) == 2 ? 8192 : 2048;
+    const int most_for_two_slots = kIsHeavy<T, kCentered> ? 8192 : 2048;
     return choose_segmented<T, kCentered>(args, packs <= most_for_two_slots ? 2 : kMaxSlots, gpu);
   }
 
@@ -39,7 +40,7 @@ Choice choose_for_plain_rows(const NormForward& args, const Gpu& gpu) {
   // Each kernel lengthens the build, so there is one for whole rows only where it gains the most.
   if constexpr (!kCentered) {
     if (slots == 3) return choice_of<T, kCentered, Form::kPlain, 3, N, Timing::kWithInput>();
-  } else if constexpr (sizeof(T) == 2) {
+  } else if constexpr (kIsHeavy<T, kCentered>) {
     if (packs <= usual_block_packs(kMaxSlots)) {
       return choice_of<T, kCentered, Form::kPlain, kMaxSlots, N, Timing::kAfterSums>(slots);
     }

@@ -10,6 +10,10 @@ namespace fusedops::cuda::by_rows {
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxClusterWidth = 262144;  // what the largest cluster of every kernel can hold
 
+// LayerNorm of 16-bit values has the most to do for each byte, and needs the most registers.
+template <typename T, bool kCentered>
+constexpr bool kIsHeavy = kCentered && sizeof(T) == 2;
+
 // When a thread loads its parameters. The sooner, the more waits overlap, but the more registers it
 // takes.
 enum class Timing { kWithInput, kAfterSums, kOneByOne };
@@ -152,7 +156,7 @@ constexpr bool kHolds2048Threads = false;
 
 // Clusters wait long for their sums, so a multiprocessor should hold as much of the rows as it can.
 // This kernel does nothing but clusters without a residual, and so gets by on 32 registers, or 40.
-template <typename T, bool kCentered, bool kNeeds40 = kCentered && sizeof(T) == 2>
+template <typename T, bool kCentered, bool kNeeds40 = kIsHeavy<T, kCentered>>
 __global__ void __launch_bounds__(kNeeds40 ? kMaxThreads / 2 : kMaxThreads,
                                   kHolds2048Threads ? 2 + kNeeds40 : 1)
     lean_norm_forward(NormForward args, const Pace pace, const RowTiling tiling, Meeting) {

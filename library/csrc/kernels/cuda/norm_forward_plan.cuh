@@ -75,6 +75,7 @@ inline Lookahead choose_lookahead(const NormForward& args, const Choice& choice,
 inline bool lets_next_start(const Choice& choice, const RowTiling& tiling, const Gpu& gpu) {
   const int64_t blocks = int64_t{tiling.groups} * tiling.segments;
   const int64_t threads_each = blocks * tiling.block.x * tiling.block.y / gpu.multiprocessors;
+  // Few rows that have a lean kernel always go to it, and it leaves room for twice the threads.
   const int small_grid = choice.lean && has_few_rows(tiling.rows, gpu) ? 512 : 256;
   if (threads_each <= small_grid || threads_each > 1024 || tiling.pack_size == 1) return true;
   return tiling.segments == 1 && tiling.slots == kMaxSlots;

@@ -11,6 +11,8 @@ namespace fusedops::cuda::by_rows {
 // A wider row is split, if the GPU has clusters.
 constexpr int usual_block_packs(int slots) { return 2 * kSegmentThreads * slots; }
 
+constexpr int kResidentThreads = 1024;  // on a multiprocessor, at least, of any kernel
+
 // What comes of giving each thread so many slots, and each row one block at most.
 struct Fit {
   int row_slots;  // idle ones included
@@ -18,7 +20,7 @@ struct Fit {
 
   Fit(const NormForward& args, int pack_size, int slots, const Gpu& gpu) {
     const RowTiling tiling = divide(args, pack_size, slots, kMaxThreads);
-    const int blocks_each = kMaxThreads / (tiling.block.x * tiling.block.y);
+    const int blocks_each = kResidentThreads / (tiling.block.x * tiling.block.y);
     row_slots = tiling.segment_packs;
     is_one_wave = args.width / pack_size <= usual_block_packs(slots) &&
                   tiling.groups <= blocks_each * gpu.multiprocessors;

@@ -26,7 +26,7 @@ struct PrefetchRing {
   }
 };
 
-template <typename T, Form kForm>
+template <typename T, bool kCentered, Form kForm>
 class Prefetcher : PrefetchRing {
   using Share = RowShare<T, kForm>;
 
@@ -34,8 +34,8 @@ class Prefetcher : PrefetchRing {
   enum Operand { kInput, kGradOutput, kGradSum };
 
   // Every thread of the block must call this.
-  __device__ Prefetcher(const NormBackward& args, bool centered, const Share& share, uint4* ring)
-      : args_(args), centered_(centered), share_(share) {
+  __device__ Prefetcher(const NormBackward& args, const Share& share, uint4* ring)
+      : args_(args), share_(share) {
     const int thread = threadIdx.y * blockDim.x + threadIdx.x;
     const int warps = blockDim.x * blockDim.y / kWarpSize;
     const int warp_packs = kStages * stage_packs(args);
@@ -65,10 +65,7 @@ class Prefetcher : PrefetchRing {
     __syncwarp();
   }
 
-  __device__ RowStatistics statistics() const {
-    const RowStatistics stored = statistics_[current_];
-    return {centered_ ? stored.mean : 0.0f, stored.rstd};
-  }
+  __device__ RowStatistics statistics() const { return statistics_[current_]; }
 
   __device__ Pack<T> get(Operand operand, PackPiece<T> piece) const {
     return {*place(current_, operand, piece.slot)};
@@ -94,7 +91,7 @@ class Prefetcher : PrefetchRing {
     // compiler tracks both rows' loads with one counter. That costs an H200 up to a quarter.
     if (row < args_.rows && threadIdx.x % kWarpSize == 0) {
       RowStatistics& next = statistics_[current_ ^ 1];
-      if (centered_) __pipeline_memcpy_async(&next.mean, args_.mean + row, sizeof(float));
+      if constexpr (kCentered) __pipeline_memcpy_async(&next.mean, args_.mean + row, sizeof(float));
       __pipeline_memcpy_async(&next.rstd, args_.rstd + row, sizeof(float));
     }
     const auto fetch_all = [&](Operand operand, const void* matrix) {
@@ -119,7 +116,6 @@ class Prefetcher : PrefetchRing {
   __device__ void keep_weight(EdgePiece<T>, Pack<T, 1> weight) { edge_weight_ = weight; }
 
   const NormBackward& args_;
-  const bool centered_;
   const Share& share_;
   uint4 *stages_, *weight_;
   RowStatistics* statistics_;
