@@ -8,6 +8,9 @@ namespace fusedops::cuda::by_rows {
 
 constexpr int kSegmentThreads = 256;  // the usual block of a split row
 
+// A wider row is split, if the GPU has clusters.
+constexpr int usual_block_packs(int slots) { return 2 * kSegmentThreads * slots; }
+
 using Kernel = void (*)(NormForward, Pace, RowTiling, Meeting);
 using Launch = RowLaunch<Kernel>;
 
@@ -31,13 +34,14 @@ inline bool has_few_rows(int64_t rows, const Gpu& gpu) { return 4 * rows <= gpu.
 // How many blocks should share a row as a cluster; one if it is better off without.
 inline int cluster_blocks(const NormForward& args, const Choice& choice, const Gpu& gpu) {
   if (choice.form == Form::kPlain || args.width > kMaxClusterWidth) return 1;
-  const int blocks = ceil_div(args.width / choice.pack_size, choice.slots * kSegmentThreads);
+  const int64_t packs = args.width / choice.pack_size;
+  const int blocks = ceil_div(packs, choice.slots * kSegmentThreads);
   if (blocks > 1 && has_few_rows(args.rows, gpu)) {
     constexpr int kHalf = kMaxClusterBlocks / 2;
     const bool has_room = has_room_for_clusters(args.rows, kMaxClusterBlocks, gpu);
     return has_room || blocks > kHalf ? kMaxClusterBlocks : kHalf;
   }
-  if (blocks <= 2) return 1;
+  if (packs <= usual_block_packs(choice.slots)) return 1;
   // If the blocks are few, twice as many spread more evenly over the multiprocessors.
   const bool are_few = args.rows * blocks <= 2 * gpu.multiprocessors;
   return std::min(are_few ? 2 * blocks : blocks, kMaxClusterBlocks);
@@ -75,7 +79,7 @@ inline Lookahead choose_lookahead(const NormForward& args, const Choice& choice,
 inline bool lets_next_start(const Choice& choice, const RowTiling& tiling, const Gpu& gpu) {
   const int64_t blocks = int64_t{tiling.groups} * tiling.segments;
   const int64_t threads_each = blocks * tiling.block.x * tiling.block.y / gpu.multiprocessors;
-  // Few rows that have a lean kernel always go to it, and it leaves room for twice the threads.
+  // Few rows go to the lean kernel if a cluster can hold them, and it leaves twice the room.
   const int small_grid = choice.lean && has_few_rows(tiling.rows, gpu) ? 512 : 256;
   if (threads_each <= small_grid || threads_each > 1024 || tiling.pack_size == 1) return true;
   return tiling.segments == 1 && tiling.slots == kMaxSlots;

@@ -8,9 +8,6 @@
 
 namespace fusedops::cuda::by_rows {
 
-// A wider row is split, if the GPU has clusters.
-constexpr int usual_block_packs(int slots) { return 2 * kSegmentThreads * slots; }
-
 constexpr int kResidentThreads = 1024;  // on a multiprocessor, at least, of any kernel
 
 // What comes of giving each thread so many slots, and each row one block at most.
@@ -52,13 +49,13 @@ inline int slots_for_plain_rows(const NormForward& args, int pack_size, const Gp
 }
 
 inline int slots_for_ragged_rows(const NormForward& args, int pack_size, const Gpu& gpu) {
+  if (!args.centered && Fit(args, pack_size, 2, gpu).is_one_wave) return 2;
+  const Fit three(args, pack_size, 3, gpu);
+  if (!three.is_one_wave) return kMaxSlots;
+  if (!args.centered) return 3;
+  // An idle lane costs LayerNorm more than a shorter thread saves.
   const Fit four(args, pack_size, kMaxSlots, gpu);
-  for (int slots = args.centered ? 3 : 2; slots < kMaxSlots; ++slots) {
-    const Fit fewer(args, pack_size, slots, gpu);
-    // An idle lane costs LayerNorm more than a shorter thread saves.
-    if (fewer.is_one_wave && (!args.centered || fewer.row_slots <= four.row_slots)) return slots;
-  }
-  return kMaxSlots;
+  return three.row_slots <= four.row_slots ? 3 : kMaxSlots;
 }
 
 }  // namespace fusedops::cuda::by_rows
