@@ -136,7 +136,7 @@ def time_contenders(works_of: dict[str, list[Work]], calls: int) -> Result:
 def measure_case(case: Case) -> Result:
     calls = min(max(ELEMENTS_PER_BATCH // (case.rows * case.width), MIN_CALLS), MAX_CALLS)
     result = time_contenders(dict(workloads(case)), calls)
-    torch.cuda.empty_cache()
+    torch.cuda.empty_cache()  # the tensors went with the workloads
     return result
 
 

@@ -45,7 +45,7 @@ CPU_KERNEL_FLAGS = [
 ]
 NVCC_FLAGS = [
     "-O1",  # for the host code, which only launches
-    "-Xcicc=-O2",  # for the kernels, which are as quick as at -O3 and compile a sixth sooner
+    "-Xcicc=-O2",  # for the kernels: a sixth less time than -O3, for nearly the same code
     "-std=c++17",
     "--expt-relaxed-constexpr",
     "-Xcompiler=-fPIC",
