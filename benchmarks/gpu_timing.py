@@ -1,7 +1,8 @@
-"""Three ways to time work on the GPU. Each returns a median, in seconds for one call."""
+"""Three ways to time work on the GPU. Each gives a median, in seconds for one call."""
 
 from __future__ import annotations
 
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from collections.abc import Callable
 import torch
 
 WARMUPS, REPEATS = 3, 15
-WHOLE_CALL_BATCHES = 5
+REPLAY_ROUNDS, WHOLE_CALL_ROUNDS = 3, 15
 
 Work = Callable[[], object]
 
@@ -27,33 +28,45 @@ def queued_seconds(work: Work) -> float:
     return statistics.median(marks[i].elapsed_time(marks[i + 1]) for i in range(REPEATS)) / 1000
 
 
-def replayed_seconds(work: Work, calls: int) -> float:
+def replayed_seconds(works: list[Work], calls: int) -> dict[Work, float]:
     """The time on the GPU alone, from a graph of ``calls`` calls.
 
     The current stream must not be the default one, which can't be captured.
     """
+    graphs = {work: graph_of(work, calls) for work in works}
+    return in_turns(works, REPLAY_ROUNDS, lambda work: queued_seconds(graphs[work].replay) / calls)
+
+
+def whole_call_seconds(works: list[Work], calls: int) -> dict[Work, float]:
+    """What a loop of ``calls`` calls takes by the host's clock, until the GPU has finished."""
+
+    def time_loop(work: Work) -> float:
+        work()  # brings its code back into the host's caches
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            work()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / calls
+
+    return in_turns(works, WHOLE_CALL_ROUNDS, time_loop)
+
+
+def graph_of(work: Work, calls: int) -> torch.cuda.CUDAGraph:
     work()
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin()
     for _ in range(calls):
         work()
     graph.capture_end()
-    return queued_seconds(graph.replay) / calls
+    return graph
 
 
-def whole_call_seconds(works: list[Work], calls: int) -> dict[Work, float]:
-    """What a loop of ``calls`` calls takes by the host's clock, until the GPU has finished.
-
-    The works take turns, so that whatever slows the host slows them all.
-    """
-    batches: dict[Work, list[float]] = {work: [] for work in works}
-    for _ in range(WHOLE_CALL_BATCHES):
-        for work in works:
-            work()  # brings its code back into the host's caches
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(calls):
-                work()
-            torch.cuda.synchronize()
-            batches[work].append(time.perf_counter() - start)
-    return {work: statistics.median(times) / calls for work, times in batches.items()}
+def in_turns(works: list[Work], rounds: int, measure: Callable[[Work], float]) -> dict[Work, float]:
+    """Each round has another order, so that what slows the machine for a while slows all alike."""
+    shuffler = random.Random(0)
+    times: dict[Work, list[float]] = {work: [] for work in works}
+    for _ in range(rounds):
+        for work in shuffler.sample(works, len(works)):
+            times[work].append(measure(work))
+    return {work: statistics.median(times[work]) for work in works}

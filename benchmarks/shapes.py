@@ -124,13 +124,15 @@ def compile_case(case: Case) -> None:
 
 
 def time_contenders(works_of: dict[str, list[Work]], calls: int) -> Result:
-    result = Result({}, {})
-    for name, works in works_of.items():
-        result.gpu[name] = Microseconds(*(1e6 * replayed_seconds(work, calls) for work in works))
-    seconds = whole_call_seconds(list(itertools.chain(*works_of.values())), calls)
-    for name, works in works_of.items():
-        result.whole_call[name] = Microseconds(*(1e6 * seconds[work] for work in works))
-    return result
+    def by_contender(seconds: dict[Work, float]) -> Figures:
+        figures = {}
+        for name, works in works_of.items():
+            figures[name] = Microseconds(*(1e6 * seconds[work] for work in works))
+        return figures
+
+    every_work = list(itertools.chain(*works_of.values()))
+    gpu = by_contender(replayed_seconds(every_work, calls))
+    return Result(gpu, by_contender(whole_call_seconds(every_work, calls)))
 
 
 def measure_case(case: Case) -> Result:
