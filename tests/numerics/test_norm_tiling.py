@@ -31,13 +31,14 @@ def norm_case(op, size, dtype, **options):
     return cases.norm(op, shape, **options)
 
 
-# Between them, these two reach both forms of every kernel, with and without a residual.
+# Between them, these two reach both forms of the kernels that can add a residual.
 both_forms = pytest.mark.parametrize("op", ["add_layer_norm", "rms_norm"])
 
 # One size for each way of dividing a matrix.
 FEW_ROWS = Size(3, 96)
 NARROW = Size(301, 5)
 THREE_SLOTS = Size(2201, 96)
+MANY_WAVES = Size(4501, 96)
 BY_ELEMENT = Size(37, 125, 1)
 IN_RUNS = Size(540, 125, 1)
 RAGGED = Size(5001, 60, 1)
@@ -48,7 +49,7 @@ BY_COLUMNS = Size(3, 32769)
 RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward, a cluster moves it by the element
 TWO_PASSES = Size(9, 65537)
 SPLIT = (SMALL_CLUSTER, CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
-EVERY_TILING = (FEW_ROWS, NARROW, THREE_SLOTS, BY_ELEMENT, IN_RUNS, RAGGED, *SPLIT)
+EVERY_TILING = (FEW_ROWS, NARROW, THREE_SLOTS, MANY_WAVES, BY_ELEMENT, IN_RUNS, RAGGED, *SPLIT)
 
 
 @over(
@@ -69,8 +70,9 @@ def test_rows_that_share_a_warp(check, op, size, dtype):
     *(Size(rows, 96) for rows in (89, 90)),  # RMSNorm goes from one pack a thread to three
     *(Size(rows, 96) for rows in (1409, 1410)),  # and LayerNorm from two
     *(Size(rows, 128) for rows in (2112, 2113)),  # the most rows for one wave with two packs
-    *(Size(5282, packs) for packs in (127, 128)),  # RMSNorm keeps to two for longer
-    *(Size(rows, 1100) for rows in (264, 265, 397)),  # one wave with three, with four, and neither
+    *(Size(rows, 128) for rows in (2376, 2377)),  # and for RMSNorm, whose waves are larger
+    *(Size(5282, packs) for packs in (127, 128)),  # 16-bit RMSNorm keeps to two for longer
+    *(Size(rows, 1100) for rows in (264, 265, 396, 397)),  # one wave with three, four, or none
     *(Size(34, packs) for packs in (1024, 1025, 1536, 1537, 2048, 2049)),  # the widest of each
 )
 @both_forms
@@ -79,12 +81,25 @@ def test_packs_that_a_thread_takes_forward(check, op, size, dtype):
 
 
 @over(
+    *(Size(17001, packs) for packs in (17, 32, 33, 49)),  # LayerNorm's kernel for idle lanes
+    *(Size(4501, packs) for packs in (127, 128, 129)),  # and for rows of more than a warp
+    *(Size(rows, 96) for rows in (4224, 4225)),  # starts beyond one wave
+    *(Size(rows, 2048) for rows in (264, 265)),
+    *(Size(265, packs) for packs in (1536, 1537, 2049)),  # with three packs a thread, four, or not
+)
+@pytest.mark.parametrize("op", ["layer_norm", "add_rms_norm"])
+def test_whole_rows_of_float32(check, op, size):
+    """A residual changes their kernel, so these are the two ops that `both_forms` leaves out."""
+    check(norm_case(op, size, torch.float32), torch.float32)
+
+
+@over(
     *(Size(5001, 60, extra) for extra in range(1, 8)),  # every place in a pack for a row to start
     *(Size(131, packs, 3) for packs in (0, 1, 2)),  # all edge, and the first with a whole pack
     *(Size(rows, 2100, 1) for rows in (1, 3, 8, 9)),  # around the period of the rows' starts
     *(Size(38001, packs, 1) for packs in (7, 8)),  # forward moves float32 in packs from here
     *(Size(9001, packs, 1) for packs in (9, 10, 15, 16)),  # and 16 bits, for each of the norms
-    *(Size(rows, 1100, 1) for rows in (264, 265)),  # three packs a thread, or four
+    *(Size(rows, 1100, 1) for rows in (264, 265, 396, 397)),  # three packs a thread, or four
     *(Size(132, packs, 1) for packs in (1024, 1025)),  # the widest row for RMSNorm's two
     Size(8501, 129, 1),  # the widest row of one warp
     Size(8501, 130, 1),

@@ -26,6 +26,17 @@ Choice choose_segmented(const NormForward& args, int slots, const Gpu& gpu) {
   return choice;
 }
 
+bool suits_float32_kernel(const NormForward& args, int slots, const Gpu& gpu) {
+  constexpr int N = kFullPack<float>;
+  const int64_t packs = args.width / N;
+  if (args.residual || packs > usual_block_packs(kMaxSlots)) return false;
+  if (!args.centered) return true;
+  // More threads help LayerNorm only beyond one wave, and only if its rows leave lanes idle or wait
+  // at a barrier.
+  const bool fills_its_lanes = packs <= kWarpSize * kMaxSlots && packs == ceil_to_power_of_2(packs);
+  return !fills_its_lanes && !Fit(args, N, slots, gpu).is_one_wave;
+}
+
 template <typename T, bool kCentered>
 Choice choose_for_plain_rows(const NormForward& args, const Gpu& gpu) {
   constexpr int N = kFullPack<T>;
@@ -38,6 +49,11 @@ Choice choose_for_plain_rows(const NormForward& args, const Gpu& gpu) {
   const int slots = slots_for_plain_rows(args, N, gpu);
   if (slots <= 2) return choice_of<T, kCentered, Form::kPlain, 2, N, Timing::kWithInput>(slots);
   // Each kernel lengthens the build, so there is one for whole rows only where it gains the most.
+  if constexpr (std::is_same_v<T, float>) {
+    if (suits_float32_kernel(args, slots, gpu)) {
+      return {float32_norm_forward<kCentered>, Form::kPlain, sizeof(T), N, slots};
+    }
+  }
   if constexpr (!kCentered) {
     if (slots == 3) return choice_of<T, kCentered, Form::kPlain, 3, N, Timing::kWithInput>();
   } else if constexpr (kIsHeavy<T, kCentered>) {

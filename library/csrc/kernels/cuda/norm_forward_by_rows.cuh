@@ -74,7 +74,7 @@ __device__ void normalize_rows(const NormForward& args, Pace pace, const RowTili
   const bool prefetches = ahead.groups > 0 && threadIdx.x == 0 && threadIdx.y == 0;
   const bool is_among_the_first = share.group() < ahead.groups;
   if (prefetches && is_among_the_first) ahead.prefetch(args, share.group(), share.segment());
-  if constexpr (N == 1 || kTiming == Timing::kWithInput) {
+  if constexpr (N == 1 || (kTiming == Timing::kWithInput && kSlots < kMaxSlots)) {
     if (pace.prefetches_pieces) share.prefetch_pieces(row, args.input, args.weight);
   }
   await_previous_kernel(pace.lets_next_start);
@@ -129,6 +129,18 @@ __global__ void __launch_bounds__(kMaxThreads)
     norm_forward(const NormForward args, const Pace pace, const RowTiling tiling,
                  const Meeting meeting) {
   normalize_rows<T, kCentered, kForm, kSlots, N, kTiming>(args, pace, tiling, meeting);
+}
+
+// float32 has twice the parameters' bytes to load, which slows a matrix that lies in the L2 cache.
+// Without a residual, RMSNorm has the registers to load them early, and LayerNorm can run more
+// threads meanwhile. The bounds leave them 56 and 48 registers.
+template <bool kCentered>
+__global__ void __launch_bounds__(kCentered ? 640 : 576, 2)
+    float32_norm_forward(NormForward args, const Pace pace, const RowTiling tiling, Meeting) {
+  constexpr Timing kTiming = kCentered ? Timing::kOneByOne : Timing::kWithInput;
+  args.residual = nullptr;
+  normalize_rows<float, kCentered, Form::kPlain, kMaxSlots, kFullPack<float>, kTiming>(
+      args, pace, tiling, Meeting{});
 }
 
 #if __CUDA_ARCH__ == 900 && CUDART_VERSION >= 12040

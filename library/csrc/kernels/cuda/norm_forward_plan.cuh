@@ -64,7 +64,8 @@ inline Lookahead choose_lookahead(const NormForward& args, const Choice& choice,
   const int64_t row_bytes = args.width * choice.element_bytes, matrix_bytes = args.rows * row_bytes;
   // Where the L2 cache has room for input and output, the input has most likely just been written
   // there. LayerNorm waits longer for its sums, and so gains by prefetching sooner.
-  if (2 * inputs * matrix_bytes <= gpu.l2_bytes / (args.centered ? 2 : 1)) return {};
+  const int room = args.centered ? gpu.l2_bytes / 4 * 3 : gpu.l2_bytes;
+  if (2 * inputs * matrix_bytes <= room) return {};
 
   const int64_t group_bytes = tiling.block.y * row_bytes;
   const int64_t segment_bytes = tiling.segment_packs * tiling.pack_size * choice.element_bytes;

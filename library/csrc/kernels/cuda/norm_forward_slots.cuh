@@ -8,8 +8,6 @@
 
 namespace fusedops::cuda::by_rows {
 
-constexpr int kResidentThreads = 1024;  // on a multiprocessor, at least, of any kernel
-
 // What comes of giving each thread so many slots, and each row one block at most.
 struct Fit {
   int row_slots;  // idle ones included
@@ -17,7 +15,9 @@ struct Fit {
 
   Fit(const NormForward& args, int pack_size, int slots, const Gpu& gpu) {
     const RowTiling tiling = divide(args, pack_size, slots, kMaxThreads);
-    const int blocks_each = kResidentThreads / (tiling.block.x * tiling.block.y);
+    // The kernels have up to 64 registers, or 56 if they are RMSNorm's for fewer slots.
+    const int resident_threads = !args.centered && slots < kMaxSlots ? 1152 : 1024;
+    const int blocks_each = resident_threads / (tiling.block.x * tiling.block.y);
     row_slots = tiling.segment_packs;
     is_one_wave = args.width / pack_size <= usual_block_packs(slots) &&
                   tiling.groups <= blocks_each * gpu.multiprocessors;
@@ -34,8 +34,9 @@ inline int slots_for_plain_rows(const NormForward& args, int pack_size, const Gp
   if (packs > usual_block_packs(3)) return kMaxSlots;
 
   const Fit two(args, pack_size, 2, gpu), three(args, pack_size, 3, gpu);
+  const bool is_float32 = args.dtype == DType::kFloat32;
   // RMSNorm's kernel for two slots is so light that it stays ahead for a few waves of narrow rows.
-  const bool is_light = !args.centered && packs <= 128 && packs_each <= 5120;
+  const bool is_light = !args.centered && !is_float32 && packs <= 128 && packs_each <= 5120;
   // LayerNorm loads its parameters later with three slots, which costs a tiny matrix too much.
   const bool may_tighten = !args.centered || packs_each > 1024;
   const bool three_fill_better = may_tighten && three.row_slots < two.row_slots;
@@ -43,7 +44,7 @@ inline int slots_for_plain_rows(const NormForward& args, int pack_size, const Gp
   if (three.is_one_wave) return 3;
 
   const Fit four(args, pack_size, kMaxSlots, gpu);
-  const bool gains_by_filling = !args.centered || args.dtype != DType::kFloat32;
+  const bool gains_by_filling = args.centered || !is_float32;
   const bool suits_three = gains_by_filling && three.row_slots <= four.row_slots;
   return suits_three && !four.is_one_wave ? 3 : kMaxSlots;
 }
