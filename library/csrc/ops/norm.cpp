@@ -9,12 +9,18 @@ const char* norm_name(bool centered) {
   return centered ? "fusedops.layer_norm" : "fusedops.rms_norm";
 }
 
+// Null if no means are kept.
+float* means_in(const Tensor& mean, const Tensor& rstd) {
+  if (mean.defined() || !rstd.defined() || rstd.dim() == 1) return pointer<float>(mean);
+  return pointer<float>(rstd) + rstd.size(1);
+}
+
 // Returns (output, x + residual, mean, rstd).
 std::tuple<Tensor, Tensor, Tensor, Tensor> norm(const Tensor& x, const OptionalTensor& residual,
                                                 const Tensor& weight, const OptionalTensor& bias,
                                                 double eps, bool centered,
                                                 bool zero_centered_gamma) {
-  const NormOptions options{eps, centered, zero_centered_gamma};
+  const NormOptions options{eps, centered, zero_centered_gamma, /*returns_statistics=*/true};
   return run_norm(x, residual, weight, bias, options, /*for_backward=*/true).with_placeholders();
 }
 
@@ -31,9 +37,10 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
   const Tensor grad_output = operands.take("grad_output", grad_output_, x.sizes());
   const Tensor grad_sum = operands.take("grad_sum", grad_sum_, x.sizes());
   const Tensor weight = operands.take("weight", weight_, {width});
-  const Tensor mean =
-      centered ? operands.take_float32("mean", mean_.value_or(Tensor()), {rows}) : Tensor();
-  const Tensor rstd = operands.take_float32("rstd", rstd_, {rows});
+  const bool has_mean = centered && is_given(mean_);
+  const Tensor mean = has_mean ? operands.take_float32("mean", *mean_, {rows}) : Tensor();
+  const Tensor rstd = centered && !has_mean ? operands.take_float32("rstd", rstd_, {2, rows})
+                                            : operands.take_float32("rstd", rstd_, {rows});
   TORCH_CHECK_VALUE(centered || !has_bias, op, ": RMSNorm takes no bias");
 
   Tensor grad_x = operands.allocate(x.sizes());
@@ -50,7 +57,7 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
                                   .grad_sum = pointer(grad_sum),
                                   .input = pointer(operands.x()),
                                   .weight = pointer(weight),
-                                  .mean = pointer<float>(mean),
+                                  .mean = means_in(mean, rstd),
                                   .rstd = pointer<float>(rstd),
                                   .grad_input = pointer(grad_x),
                                   .grad_weight = pointer(grad_weight),
@@ -72,9 +79,12 @@ NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Ten
   NormResults results;
   results.output = operands.allocate(x.sizes());
   if (residual.defined()) results.sum = operands.allocate(x.sizes());
-  if (for_backward) {
+  if (options.returns_statistics) {
     if (options.centered) results.mean = operands.allocate_float32({rows});
     results.rstd = operands.allocate_float32({rows});
+  } else if (for_backward) {
+    results.rstd =
+        options.centered ? operands.allocate_float32({2, rows}) : operands.allocate_float32({rows});
   }
   if (rows == 0) return results;
 
@@ -90,7 +100,7 @@ NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Ten
                                  .bias = pointer(bias),
                                  .output = pointer(results.output),
                                  .sum = pointer(results.sum),
-                                 .mean = pointer<float>(results.mean),
+                                 .mean = means_in(results.mean, results.rstd),
                                  .rstd = pointer<float>(results.rstd)});
   return results;
 }

@@ -8,9 +8,11 @@ struct NormOptions {
   double eps;
   bool centered;
   bool zero_centered_gamma;
+  bool returns_statistics = false;  // as the op `norm` does, in a tensor each
 };
 
-// A tensor that the call has no use for may be undefined.
+// A tensor that the call has no use for may be undefined. If only the backward pass will read them,
+// LayerNorm's means are a second row of `rstd`, which spares a small call an allocation.
 struct NormResults {
   Tensor output, sum, mean, rstd;
 
@@ -23,6 +25,7 @@ NormResults run_norm(const Tensor& x, const OptionalTensor& residual, const Tens
                      const OptionalTensor& bias, const NormOptions& options, bool for_backward);
 
 // Checks the operands and runs the kernel, which returns the gradients of (x, weight, bias).
+// `mean` and `rstd` are those of NormResults.
 std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output,
                                                  const OptionalTensor& grad_sum, const Tensor& x,
                                                  const Tensor& weight, const OptionalTensor& mean,

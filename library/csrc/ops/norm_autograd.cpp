@@ -20,12 +20,16 @@ NormResults norm_below_autograd(const Tensor& x, const OptionalTensor& residual,
   return {results[0], results[1], results[2], results[3]};
 }
 
-// `mean` is undefined for RMSNorm, and `grad_sum` unless the sum was used.
+bool is_layer_norm(const Tensor& mean, const Tensor& rstd) {
+  return mean.defined() || rstd.dim() == 2;
+}
+
+// `grad_sum` is undefined unless the sum was used.
 std::tuple<Tensor, Tensor, Tensor> norm_gradients(const Tensor& grad_output, const Tensor& grad_sum,
                                                   const Tensor& x, const Tensor& weight,
                                                   const Tensor& mean, const Tensor& rstd,
                                                   bool has_bias, bool zero_centered_gamma) {
-  const bool centered = mean.defined();
+  const bool centered = is_layer_norm(mean, rstd);
   if (can_run_directly(grad_output, grad_sum, x, weight, mean, rstd)) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     return norm_backward(grad_output, if_defined(grad_sum), x, weight, if_defined(mean), rstd,
@@ -61,7 +65,7 @@ struct NormDerivative : Derivative<NormDerivative> {
 
     const variable_list saved = context->get_saved_variables();
     const Tensor &input = saved[0], &weight = saved[1], &mean = saved[2], &rstd = saved[3];
-    const bool has_bias = mean.defined() && !context->saved_data.count("no_bias");
+    const bool has_bias = is_layer_norm(mean, rstd) && !context->saved_data.count("no_bias");
     const bool zero_centered_gamma = context->saved_data.count("zero_centered");
     auto [grad_x, grad_weight, grad_bias] = norm_gradients(
         grad_output, grad_sum, input, weight, mean, rstd, has_bias, zero_centered_gamma);
@@ -73,9 +77,9 @@ struct NormDerivative : Derivative<NormDerivative> {
 
 NormResults differentiable_norm(const Tensor& x, const OptionalTensor& residual,
                                 const Tensor& weight, const OptionalTensor& bias,
-                                const NormOptions& options, bool with_statistics = false) {
+                                const NormOptions& options) {
   if (!must_record(x, residual, weight, bias)) {
-    return norm_below_autograd(x, residual, weight, bias, options, with_statistics);
+    return norm_below_autograd(x, residual, weight, bias, options, /*for_backward=*/false);
   }
   NormResults results;
   variable_list recorded = NormDerivative::apply(x, residual, weight, bias, options, &results);
@@ -89,9 +93,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> norm_autograd(const Tensor& x,
                                                          const Tensor& weight,
                                                          const OptionalTensor& bias, double eps,
                                                          bool centered, bool zero_centered_gamma) {
-  const NormOptions options{eps, centered, zero_centered_gamma};
-  return differentiable_norm(x, residual, weight, bias, options, /*with_statistics=*/true)
-      .with_placeholders();
+  const NormOptions options{eps, centered, zero_centered_gamma, /*returns_statistics=*/true};
+  return differentiable_norm(x, residual, weight, bias, options).with_placeholders();
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const OptionalTensor& bias, double eps,
