@@ -29,6 +29,7 @@ CXX_FLAGS = [
 OPS_FLAGS = [
     *CXX_FLAGS,
     "-O1",  # calls take no longer than at -O3
+    "-fwhole-program",  # no other file calls them, so GCC may drop what the headers add unasked
     "--param=ggc-min-heapsize=2097152",  # in kB; GCC's garbage collector would free little
 ]
 CPU_KERNEL_FLAGS = [
@@ -45,6 +46,7 @@ CPU_KERNEL_FLAGS = [
 ]
 NVCC_FLAGS = [
     "-O1",  # for the host code, which only launches
+    "--threads=4",  # architectures at once
     "-Xcicc=-O2",  # for the kernels: a sixth less time than -O3, for nearly the same code
     "-std=c++17",
     "--expt-relaxed-constexpr",
@@ -217,16 +219,16 @@ def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
 
 
-CUDA_KERNELS = files("kernels/cuda/units/*.cu")
+CUDA_KERNELS = files("kernels/cuda/all_kernels.cu", "kernels/cuda/runtime.cpp")
 CPU_KERNELS = files("kernels/cpu/*.cpp")
-OPS = files("ops/extension.cpp", "kernels/cuda/*.cpp", "kernels/cudnn/*.cpp")
+OPS = files("ops/extension.cpp")
 
 setup(
     ext_modules=[
         Extension(
             "fusedops._C",
             sources=OPS + CUDA_KERNELS + CPU_KERNELS,
-            depends=files("**/*.h", "**/*.cuh", "ops/*.cpp", "kernels/cuda/*.cu"),
+            depends=files("**/*.h", "**/*.cuh", "**/*.cpp", "**/*.cu"),
         )
     ],
     cmdclass={"build_ext": Build},

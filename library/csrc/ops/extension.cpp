@@ -2,6 +2,7 @@
 // these sources does, so they share one translation unit.
 #define AT_PER_OPERATOR_HEADERS  // or autograd's headers would include every op of ATen
 
+#include "../kernels/cudnn/convolution.cpp"
 #include "activation.cpp"
 #include "activation_autograd.cpp"
 #include "autocast.cpp"

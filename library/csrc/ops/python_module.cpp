@@ -2,9 +2,11 @@
 //
 // It takes only the common call: tensors of no subclass, all on one device, with arguments of
 // exactly the schema's types. Any other call returns NotImplemented, and is left to `torch.ops`.
+// It keeps to Python's C API, because even one type of pybind11 would add seconds to the build.
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/utils/object_ptr.h>
 
 #include "linear.h"
 
@@ -89,18 +91,23 @@ Arguments arguments_from(PyObject* const* objects, size_t count,
 
 PyObject* to_python(Stack& results) {
   if (results.size() == 1) return THPVariable_Wrap(std::move(results[0]).toTensor());
-  py::tuple tuple(results.size());
+  THPObjectPtr tuple(PyTuple_New(results.size()));
+  if (!tuple) return nullptr;
   for (size_t i = 0; i < results.size(); ++i) {
     PyObject* result = THPVariable_Wrap(std::move(results[i]).toTensor());
     if (!result) return nullptr;
-    PyTuple_SET_ITEM(tuple.ptr(), i, result);
+    PyTuple_SET_ITEM(tuple.get(), i, result);
   }
-  return tuple.release().ptr();
+  return tuple.release();
+}
+
+c10::OperatorHandle* op_in(PyObject* capsule) {
+  return static_cast<c10::OperatorHandle*>(PyCapsule_GetPointer(capsule, nullptr));
 }
 
 PyObject* call_op(PyObject* capsule, PyObject* const* objects, Py_ssize_t count) {
   HANDLE_TH_ERRORS
-  const auto& op = *static_cast<c10::OperatorHandle*>(PyCapsule_GetPointer(capsule, nullptr));
+  const c10::OperatorHandle& op = *op_in(capsule);
   // These outlive the op's copy, because dropping C++'s last reference to a tensor takes the GIL.
   const Arguments arguments = arguments_from(objects, count, op.schema());
   if (arguments.empty()) Py_RETURN_NOTIMPLEMENTED;
@@ -141,17 +148,17 @@ PyObject* bind_op(PyObject*, PyObject* name) {
   static PyMethodDef method = fast_method("call_op", call_op);
   const char* text = PyUnicode_AsUTF8(name);
   if (!text) return nullptr;
-  const py::capsule op(
-      new c10::OperatorHandle(c10::Dispatcher::singleton().findSchemaOrThrow(text, "")),
-      [](void* handle) { delete static_cast<c10::OperatorHandle*>(handle); });
-  return PyCFunction_New(&method, op.ptr());
+  auto* op = new c10::OperatorHandle(c10::Dispatcher::singleton().findSchemaOrThrow(text, ""));
+  THPObjectPtr capsule(PyCapsule_New(op, nullptr, [](PyObject* owner) { delete op_in(owner); }));
+  return capsule ? PyCFunction_New(&method, capsule.get()) : nullptr;
   END_HANDLE_TH_ERRORS
 }
 
 }  // namespace
 }  // namespace fusedops
 
-PyMODINIT_FUNC PyInit__C() {
+// `used` keeps -fwhole-program from dropping this.
+PyMODINIT_FUNC __attribute__((used)) PyInit__C() {
   static PyMethodDef methods[] = {{"bind_op", fusedops::bind_op, METH_O, nullptr},
                                   fusedops::fast_method("linear", fusedops::call_linear),
                                   {}};
