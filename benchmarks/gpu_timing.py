@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 
 WARMUPS, REPEATS = 3, 15
-REPLAY_ROUNDS, WHOLE_CALL_ROUNDS = 3, 15
+REPLAY_ROUNDS, WHOLE_CALL_ROUNDS = 3, 11
 
 Work = Callable[[], object]
 
