@@ -142,6 +142,12 @@ def measure_case(case: Case) -> Result:
     return result
 
 
+def progress_line(case: Case, figures: Figures) -> str:
+    """With the figures, so that a run that is stopped early has not been in vain."""
+    times = ", ".join(f"{name} {time}" for name, time in figures.items())
+    return f"{case.op}, {case.dtype}, {case.rows} × {case.width}: {times}"
+
+
 def measure(cases: list[Case], jobs: int) -> dict[Case, Result]:
     """All workers compile at once. Then each times what it compiled, while the others are idle."""
     context = multiprocessing.get_context("spawn")
@@ -158,7 +164,7 @@ def measure(cases: list[Case], jobs: int) -> dict[Case, Result]:
         results = {}
         for case, worker in worker_of.items():
             results[case] = worker.submit(measure_case, case).result()
-            print(f"Timed {case.op}, {case.dtype}, {case.rows} × {case.width}.", file=sys.stderr)
+            print(progress_line(case, results[case].gpu), file=sys.stderr)
         for worker in workers:
             worker.shutdown(wait=False)  # each takes seconds to end, so let them end together
         return results
