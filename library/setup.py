@@ -110,6 +110,7 @@ def torch_command() -> type[build_ext]:
                 self.compiler.link_shared_object = link_after_kernels
                 if os.environ.get("MAX_JOBS") == "1":
                     wait_for(ninja)
+                os.nice(1)  # the kernels take longer, and their last step can use only one core
                 super().build_extension(ops)
 
     return BuildOpsBesideKernels
