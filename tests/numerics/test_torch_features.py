@@ -118,6 +118,8 @@ def test_autocast_trains_float32_parameters(device):
 
 @pytest.fixture
 def compile_whole():
+    if not torch._dynamo.is_dynamo_supported():
+        pytest.skip("this torch has no torch.compile for this Python")
     torch._dynamo.reset()
     return lambda function, **options: torch.compile(function, fullgraph=True, **options)
 
