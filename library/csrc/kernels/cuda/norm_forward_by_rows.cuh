@@ -131,11 +131,17 @@ __global__ void __launch_bounds__(kMaxThreads)
   normalize_rows<T, kCentered, kForm, kSlots, N, kTiming>(args, pace, tiling, meeting);
 }
 
+#if __CUDA_ARCH__ == 750
+constexpr bool kHoldsOver1024Threads = false;  // on a multiprocessor
+#else
+constexpr bool kHoldsOver1024Threads = true;
+#endif
+
 // float32 has twice the parameters' bytes to load, which slows a matrix that lies in the L2 cache.
 // Without a residual, RMSNorm has the registers to load them early, and LayerNorm can run more
 // threads meanwhile. The bounds leave them 56 and 48 registers.
 template <bool kCentered>
-__global__ void __launch_bounds__(kCentered ? 640 : 576, 2)
+__global__ void __launch_bounds__(kCentered ? 640 : 576, kHoldsOver1024Threads ? 2 : 1)
     float32_norm_forward(NormForward args, const Pace pace, const RowTiling tiling, Meeting) {
   constexpr Timing kTiming = kCentered ? Timing::kOneByOne : Timing::kWithInput;
   args.residual = nullptr;
