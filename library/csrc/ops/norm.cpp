@@ -20,8 +20,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> norm(const Tensor& x, const OptionalT
                                                 const Tensor& weight, const OptionalTensor& bias,
                                                 double eps, bool centered,
                                                 bool zero_centered_gamma) {
-  const NormOptions options{eps, centered, zero_centered_gamma, /*returns_statistics=*/true};
-  return run_norm(x, residual, weight, bias, options, /*for_backward=*/true).with_placeholders();
+  const NormOptions options{eps, centered, zero_centered_gamma, Statistics::kApart};
+  return run_norm(x, residual, weight, bias, options).with_placeholders();
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ std::tuple<Tensor, Tensor, Tensor> norm_backward(const Tensor& grad_output_,
 }
 
 NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Tensor& weight_,
-                     const OptionalTensor& bias_, const NormOptions& options, bool for_backward) {
+                     const OptionalTensor& bias_, const NormOptions& options) {
   const char* op = norm_name(options.centered);
   const Operands operands(op, x);
   const int64_t width = x.size(-1), rows = width ? x.numel() / width : 0;
@@ -79,12 +79,11 @@ NormResults run_norm(const Tensor& x, const OptionalTensor& residual_, const Ten
   NormResults results;
   results.output = operands.allocate(x.sizes());
   if (residual.defined()) results.sum = operands.allocate(x.sizes());
-  if (options.returns_statistics) {
+  if (options.statistics == Statistics::kTogether && options.centered) {
+    results.rstd = operands.allocate_float32({2, rows});
+  } else if (options.statistics != Statistics::kNone) {
     if (options.centered) results.mean = operands.allocate_float32({rows});
     results.rstd = operands.allocate_float32({rows});
-  } else if (for_backward) {
-    results.rstd =
-        options.centered ? operands.allocate_float32({2, rows}) : operands.allocate_float32({rows});
   }
   if (rows == 0) return results;
 

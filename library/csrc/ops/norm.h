@@ -4,15 +4,21 @@
 
 namespace fusedops {
 
+// How a call keeps its rows' mean and rstd, which only the backward pass needs.
+enum class Statistics {
+  kNone,
+  kTogether,  // LayerNorm's means are a second row of `rstd`, which spares an allocation
+  kApart,     // in a tensor each, as the op `norm` returns them
+};
+
 struct NormOptions {
   double eps;
   bool centered;
   bool zero_centered_gamma;
-  bool returns_statistics = false;  // as the op `norm` does, in a tensor each
+  Statistics statistics = Statistics::kNone;
 };
 
-// A tensor that the call has no use for may be undefined. If only the backward pass will read them,
-// LayerNorm's means are a second row of `rstd`, which spares a small call an allocation.
+// A tensor that the call has no use for may be undefined.
 struct NormResults {
   Tensor output, sum, mean, rstd;
 
@@ -20,9 +26,9 @@ struct NormResults {
   std::tuple<Tensor, Tensor, Tensor, Tensor> with_placeholders() &&;
 };
 
-// Checks the operands and runs the kernel. Only the backward pass needs mean and rstd.
+// Checks the operands and runs the kernel.
 NormResults run_norm(const Tensor& x, const OptionalTensor& residual, const Tensor& weight,
-                     const OptionalTensor& bias, const NormOptions& options, bool for_backward);
+                     const OptionalTensor& bias, const NormOptions& options);
 
 // Checks the operands and runs the kernel, which returns the gradients of (x, weight, bias).
 // `mean` and `rstd` are those of NormResults.

@@ -9,9 +9,9 @@ namespace {
 
 NormResults norm_below_autograd(const Tensor& x, const OptionalTensor& residual,
                                 const Tensor& weight, const OptionalTensor& bias,
-                                const NormOptions& options, bool for_backward) {
+                                const NormOptions& options) {
   if (are_plain(x, residual, weight, bias)) {
-    return run_norm(x, residual, weight, bias, options, for_backward);
+    return run_norm(x, residual, weight, bias, options);
   }
   static const Op op("fusedops::norm");
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
@@ -47,7 +47,7 @@ struct NormDerivative : Derivative<NormDerivative> {
                                const OptionalTensor& residual, const Tensor& weight,
                                const OptionalTensor& bias, const NormOptions& options,
                                NormResults* results) {
-    *results = norm_below_autograd(x, residual, weight, bias, options, /*for_backward=*/true);
+    *results = norm_below_autograd(x, residual, weight, bias, options);
     context->save_for_backward(list_of(is_given(residual) ? results->sum : x, weight,
                                        options.centered ? results->mean : Tensor(), results->rstd));
     // Only what is unusual is noted, so that most calls don't pay for building this hash table.
@@ -77,10 +77,11 @@ struct NormDerivative : Derivative<NormDerivative> {
 
 NormResults differentiable_norm(const Tensor& x, const OptionalTensor& residual,
                                 const Tensor& weight, const OptionalTensor& bias,
-                                const NormOptions& options) {
+                                NormOptions options) {
   if (!must_record(x, residual, weight, bias)) {
-    return norm_below_autograd(x, residual, weight, bias, options, /*for_backward=*/false);
+    return norm_below_autograd(x, residual, weight, bias, options);
   }
+  if (options.statistics == Statistics::kNone) options.statistics = Statistics::kTogether;
   NormResults results;
   variable_list recorded = NormDerivative::apply(x, residual, weight, bias, options, &results);
   results.output = std::move(recorded[0]);
@@ -93,7 +94,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> norm_autograd(const Tensor& x,
                                                          const Tensor& weight,
                                                          const OptionalTensor& bias, double eps,
                                                          bool centered, bool zero_centered_gamma) {
-  const NormOptions options{eps, centered, zero_centered_gamma, /*returns_statistics=*/true};
+  const NormOptions options{eps, centered, zero_centered_gamma, Statistics::kApart};
   return differentiable_norm(x, residual, weight, bias, options).with_placeholders();
 }
 
