@@ -1,6 +1,6 @@
 """The norms on each side of every size at which the CUDA kernels divide a matrix differently.
 
-Where an edge depends on the number of multiprocessors, it is that of a GPU with 132.
+Where an edge depends on the GPU, it is that of an H200: 132 multiprocessors and 60 MiB of L2 cache.
 """
 
 import math
@@ -39,17 +39,19 @@ FEW_ROWS = Size(3, 96)
 NARROW = Size(301, 5)
 THREE_SLOTS = Size(2201, 96)
 MANY_WAVES = Size(4501, 96)
+PACKS_IN_RUNS = Size(1201, 320)
 BY_ELEMENT = Size(37, 125, 1)
-IN_RUNS = Size(540, 125, 1)
+ELEMENTS_IN_RUNS = Size(540, 125, 1)
 RAGGED = Size(5001, 60, 1)
 SMALL_CLUSTER = Size(3, 2049)
 CLUSTER = Size(129, 5000)
 RAGGED_CLUSTER = Size(67, 5000, 1)
 BY_COLUMNS = Size(3, 32769)
-RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward, a cluster moves it by the element
+RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward, a cluster takes it
 TWO_PASSES = Size(9, 65537)
 SPLIT = (SMALL_CLUSTER, CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
-EVERY_TILING = (FEW_ROWS, NARROW, THREE_SLOTS, MANY_WAVES, BY_ELEMENT, IN_RUNS, RAGGED, *SPLIT)
+WHOLE = (FEW_ROWS, NARROW, THREE_SLOTS, MANY_WAVES, PACKS_IN_RUNS)
+EVERY_TILING = (*WHOLE, BY_ELEMENT, ELEMENTS_IN_RUNS, RAGGED, *SPLIT)
 
 
 @over(
@@ -81,16 +83,45 @@ def test_packs_that_a_thread_takes_forward(check, op, size, dtype):
 
 
 @over(
-    *(Size(17001, packs) for packs in (17, 32, 33, 49)),  # LayerNorm's kernel for idle lanes
-    *(Size(4501, packs) for packs in (127, 128, 129)),  # and for rows of more than a warp
-    *(Size(rows, 96) for rows in (4224, 4225)),  # starts beyond one wave
-    *(Size(rows, 2048) for rows in (264, 265)),
-    *(Size(265, packs) for packs in (1536, 1537, 2049)),  # with three packs a thread, four, or not
+    *(Size(17001, packs) for packs in (16, 17)),  # the narrowest row with the lanes for a run
+    *(Size(9001, packs) for packs in (24, 25, 48, 49)),  # runs of three packs a lane, or four
+    *(Size(4501, packs) for packs in (63, 64, 65, 128, 129)),  # RMSNorm's keep to lines from 65
+    *(Size(801, packs) for packs in (512, 520)),  # and replace its three slots beyond 512
+    *(Size(rows, 2049) for rows in (88, 89, 132, 133)),  # a block for each row, or a cluster
+    *(Size(89, packs) for packs in (3072, 3080, 4096, 4104)),  # up to the largest block
+)
+@pytest.mark.parametrize("op", ["layer_norm", "rms_norm", "add_layer_norm", "add_rms_norm"])
+def test_whole_rows_in_runs(check, op, size, dtype):
+    check(norm_case(op, size, dtype), dtype)
+
+
+@over(
+    *(Size(rows, 96) for rows in (4224, 4225)),  # LayerNorm's lighter kernel saves a wave
+    *(Size(rows, 96) for rows in (6336, 6337)),  # and no longer does
+    *(Size(rows, 2048) for rows in (264, 265, 396, 397)),
+    *(Size(265, packs) for packs in (1536, 1537, 2049)),  # three packs a thread, four, or a cluster
 )
 @pytest.mark.parametrize("op", ["layer_norm", "add_rms_norm"])
 def test_whole_rows_of_float32(check, op, size):
     """A residual changes their kernel, so these are the two ops that `both_forms` leaves out."""
     check(norm_case(op, size, torch.float32), torch.float32)
+
+
+@pytest.mark.parametrize("share", [0.7, 0.9, 1.1])
+@pytest.mark.parametrize("extra", [0, 1], ids=["plain", "ragged"])
+@pytest.mark.parametrize(
+    ("op", "matrices", "dtype"),
+    [
+        pytest.param("layer_norm", 2, torch.float32, id="layer_norm-fp32"),
+        pytest.param("rms_norm", 2, torch.bfloat16, id="rms_norm-bf16"),
+        pytest.param("add_layer_norm", 4, torch.float16, id="add_layer_norm-fp16"),
+    ],
+)
+def test_matrices_that_nearly_fill_the_l2_cache(check, op, matrices, dtype, extra, share):
+    """Forward evicts its input from three quarters on, and prefetches what doesn't fit."""
+    packs, cache_bytes = 256, 60 * 2**20
+    rows = int(share * cache_bytes) // (matrices * packs * 16)
+    check(norm_case(op, Size(rows, packs, extra), dtype), dtype)
 
 
 @over(
@@ -113,16 +144,19 @@ def test_ragged_rows(check, op, size, dtype):
     "shape",
     [
         *((rows, width) for rows in (3, 2201) for width in (127, 129)),  # beyond, a warp takes runs
+        *((9001, width) for width in (31, 33)),  # the widest row that always has 4 slots
         *((5001, width) for width in (55, 57, 63, 65)),  # 16 lanes of 4 slots take the middle two
         *((301, width) for width in (255, 257)),  # the widest run of 8 slots
         *((601, width) for width in (511, 513)),  # and of 16
-        *((rows, 1001) for rows in (67, 68, 270, 271)),  # LayerNorm's 2 slots, its 8, and runs
+        *((rows, 1001) for rows in (67, 68, 270, 271)),  # LayerNorm's 2 slots, runs of 8, and of 16
         *((5, width) for width in (2047, 2049)),  # beyond, few rows are split
-        *((67, width) for width in (4095, 4097)),  # beyond, runs always have 16 slots
-        *((61, width) for width in (8191, 8193)),  # beyond, any rows are split
+        *((61, width) for width in (4095, 4097)),  # beyond, a small matrix is
+        *((61, width) for width in (8191, 8193)),  # and any other
+        *((rows, 8193) for rows in (66, 67)),  # the most split rows that move by the element
         *((rows, 20001) for rows in (7, 8)),  # over 16 blocks, and over 8
         *((rows, 8191) for rows in (33, 34)),  # or not at all
-        *((3, width) for width in (262143, 262145)),  # the widest row of a cluster
+        *((3, width) for width in (131071, 131073)),  # the widest row that a cluster moves so
+        *((3, width) for width in (262143, 262145)),  # and in packs
     ],
     ids="{0[0]}x{0[1]}".format,
 )
@@ -210,6 +244,16 @@ def test_more_segments_than_a_grid_holds(check):
         return output.view(1, copies, -1).mean(dim=1, dtype=torch.float64).float()
 
     check(cases.norm("layer_norm", (1, 4100)), torch.float32, ops=Wrapped(side_by_side))
+
+
+@over(
+    *(Size(rows, 256) for rows in (1056, 1057)),  # beyond one trip, two blocks share the rows
+    Size(1057, 257),  # unless a row takes more than two warps
+    *(Size(rows, 250, 1) for rows in (1056, 1057)),
+)
+@both_forms
+def test_blocks_that_walk_down_narrow_rows(check, op, size, dtype):
+    check(norm_case(op, size, dtype), dtype)
 
 
 @over(Size(2201, 128, 1), Size(301, 4097), Size(171, 5000, 1), Size(35, 32768), Size(23, 32770, 1))

@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(ColumnTiling::kThreads)
   });
   plan.for_each_in_column([&](int slot, int row, int index) {
     const auto statistics = bit_cast<RowStatistics>(rows[row]);
-    normalize(args, statistics, x[slot].widen(), weight, bias).store(args.output, index);
+    Normalizer(args, statistics)(x[slot].widen(), weight, bias).store(args.output, index);
     if (args.residual) x[slot].store(args.sum, index);
     if (plan.column() == 0) store_statistics(args, row, statistics);
   });

@@ -8,7 +8,8 @@
 namespace fusedops::cuda::by_rows {
 
 constexpr int kMaxThreads = 1024;
-constexpr int kMaxClusterWidth = 262144;  // what the largest cluster of every kernel can hold
+constexpr int kMaxRegisters = 64;         // that so many threads can have
+constexpr int kMaxClusterWidth = 262144;  // what the largest cluster can hold in packs
 
 // LayerNorm of 16-bit values has the most to do for each byte, and needs the most registers.
 template <typename T, bool kCentered>
@@ -16,21 +17,26 @@ constexpr bool kIsHeavy = kCentered && sizeof(T) == 2;
 
 // When a thread loads its parameters. The sooner, the more waits overlap, but the more registers it
 // takes.
-enum class Timing { kWithInput, kAfterSums, kOneByOne };
+enum class Timing {
+  kWithInput,
+  kAroundSums,  // the weight before them, and the bias after
+  kAfterSums,
+  kOneByOne,  // each piece's just before its output
+};
 
 // Each group asks the L2 cache for the rows of a later one. That keeps the memory busy while the
 // blocks on a multiprocessor wait for their sums.
 struct Lookahead {
-  uint32_t groups = 0;   // how much later; zero for no prefetching
-  uint32_t block_bytes;  // this and matrix_bytes are whole packs
-  int64_t group_bytes, matrix_bytes;
+  uint32_t groups = 0;  // how much later
+  uint32_t end = 0;     // no group from here on is prefetched
+  uint32_t block_bytes;
+  int64_t group_bytes;
 
   __device__ void prefetch(const NormForward& args, uint32_t group, uint32_t segment) const {
+    if (group >= end || threadIdx.x > 0 || threadIdx.y > 0) return;
     const int64_t start = (group * group_bytes + int64_t{segment} * block_bytes) & -kAlignment;
-    if (start >= matrix_bytes) return;
-    const uint32_t bytes = min(matrix_bytes - start, int64_t{block_bytes});
-    prefetch_packs(static_cast<const char*>(args.input) + start, bytes);
-    if (args.residual) prefetch_packs(static_cast<const char*>(args.residual) + start, bytes);
+    prefetch_packs(static_cast<const char*>(args.input) + start, block_bytes);
+    if (args.residual) prefetch_packs(static_cast<const char*>(args.residual) + start, block_bytes);
   }
 };
 
@@ -38,8 +44,23 @@ struct Lookahead {
 struct Pace {
   Lookahead ahead;
   bool prefetches_pieces;  // in a tiny matrix, each thread asks for its own before it waits
+  bool evicts_input;       // so that the output can stay in the L2 cache
   bool lets_next_start;
 };
+
+// Evicting takes a second set of loads, which the other kernels are spared.
+constexpr bool can_evict(Form form, int pack_size) {
+  return form == Form::kInRuns && pack_size > 1;
+}
+
+template <typename T, Form kForm, int kSlots, int N>
+__device__ auto load_input(const NormForward& args, Pace pace,
+                           const RowShare<T, kForm, kSlots, N>& share, int64_t row) {
+  if constexpr (can_evict(kForm, N)) {
+    if (pace.evicts_input) return share.load_for_the_last_time(args.input, row);
+  }
+  return share.load(args.input, row);
+}
 
 template <typename Share, typename Values>
 __device__ void add_residual(const NormForward& args, const Share& share, int64_t row, Values& x) {
@@ -71,28 +92,33 @@ __device__ void normalize_rows(const NormForward& args, Pace pace, const RowTili
   const int64_t row = share.first_row();
   SegmentExchange exchange(share.is_split() ? tiling.segments : 1, meeting);
   const Lookahead& ahead = pace.ahead;
-  const bool prefetches = ahead.groups > 0 && threadIdx.x == 0 && threadIdx.y == 0;
-  const bool is_among_the_first = share.group() < ahead.groups;
-  if (prefetches && is_among_the_first) ahead.prefetch(args, share.group(), share.segment());
-  if constexpr (N == 1 || (kTiming == Timing::kWithInput && kSlots < kMaxSlots)) {
+  if (share.group() < ahead.groups) ahead.prefetch(args, share.group(), share.segment());
+  if constexpr (N == 1 || kSlots < kMaxSlots) {
     if (pace.prefetches_pieces) share.prefetch_pieces(row, args.input, args.weight);
   }
   await_previous_kernel(pace.lets_next_start);
 
-  auto input = share.load(args.input, row);
-  if (prefetches) ahead.prefetch(args, share.group() + ahead.groups, share.segment());
+  auto input = load_input(args, pace, share, row);
+  ahead.prefetch(args, share.group() + ahead.groups, share.segment());
 
   decltype(input) weight, bias;
-  const auto load_parameters = [&](auto piece) {
+  const auto load_weight = [&](auto piece) {
     weight[piece] = share.load_parameter(args.weight, piece);
+  };
+  const auto load_bias = [&](auto piece) {
     bias[piece] = {};
     if (kCentered && args.bias) bias[piece] = share.load_parameter(args.bias, piece);
   };
+  const auto load_parameters = [&](auto piece) {
+    load_weight(piece);
+    load_bias(piece);
+  };
   if constexpr (kTiming == Timing::kWithInput) share.for_each_piece(row, load_parameters);
   if (args.residual) add_residual(args, share, row, input);
+  if constexpr (kTiming == Timing::kAroundSums) share.for_each_piece(row, load_weight);
   auto x = widen_if_few(input);
 
-  RowReducer reducer;
+  RowReducer reducer(share.kFewestThreads);
   Divisor width(share.positions());
   Moments moments = {};
   if (!share.is_split() || meeting.pass != Pass::kSecond) {
@@ -114,56 +140,43 @@ __device__ void normalize_rows(const NormForward& args, Pace pace, const RowTili
 
   const RowStatistics statistics = statistics_of(args, moments, width);
   if (threadIdx.x == 0 && share.segment() == 0 && row < args.rows) {
-    store_statistics(args, row, statistics);
+    store_statistics<kCentered>(args, row, statistics);
   }
+  if constexpr (kTiming == Timing::kAroundSums) share.for_each_piece(row, load_bias);
   if constexpr (kAfterSums && kCentered) share.for_each_piece(row, load_parameters);
+  const Normalizer normalize(args, statistics);
   share.for_each_piece(row, [&](auto piece) {
-    if constexpr (kTiming == Timing::kOneByOne) load_parameters(piece);
-    piece.store(args.output,
-                normalize(args, statistics, x[piece].widen(), weight[piece], bias[piece]));
+    if constexpr (kTiming == Timing::kOneByOne) {
+      // The compiler would otherwise make a copy of this loop for a missing bias, and spill in it.
+      if constexpr (kCentered) asm volatile("" ::: "memory");
+      load_parameters(piece);
+    }
+    piece.store(args.output, normalize(x[piece].widen(), weight[piece], bias[piece]));
   });
 }
 
-template <typename T, bool kCentered, Form kForm, int kSlots, int N, Timing kTiming>
-__global__ void __launch_bounds__(kMaxThreads)
+// The fewer registers, the more threads a multiprocessor holds. The counts are those that sm_90 can
+// do with; elsewhere a kernel has all that its largest block allows.
+#if __CUDA_ARCH__ == 900 && CUDART_VERSION >= 12040
+#define FUSEDOPS_MAX_REGISTERS(count) __maxnreg__(count)
+#else
+#define FUSEDOPS_MAX_REGISTERS(count) __launch_bounds__(kMaxThreads)
+#endif
+
+template <typename T, bool kCentered, Form kForm, int kSlots, int N, Timing kTiming, int kRegisters>
+__global__ void FUSEDOPS_MAX_REGISTERS(kRegisters)
     norm_forward(const NormForward args, const Pace pace, const RowTiling tiling,
                  const Meeting meeting) {
   normalize_rows<T, kCentered, kForm, kSlots, N, kTiming>(args, pace, tiling, meeting);
 }
 
-#if __CUDA_ARCH__ == 750
-constexpr bool kHoldsOver1024Threads = false;  // on a multiprocessor
-#else
-constexpr bool kHoldsOver1024Threads = true;
-#endif
-
-// float32 has twice the parameters' bytes to load, which slows a matrix that lies in the L2 cache.
-// Without a residual, RMSNorm has the registers to load them early, and LayerNorm can run more
-// threads meanwhile. The bounds leave them 56 and 48 registers.
-template <bool kCentered>
-__global__ void __launch_bounds__(kCentered ? 640 : 576, kHoldsOver1024Threads ? 2 : 1)
-    float32_norm_forward(NormForward args, const Pace pace, const RowTiling tiling, Meeting) {
-  constexpr Timing kTiming = kCentered ? Timing::kOneByOne : Timing::kWithInput;
+// A kernel that can't add a residual needs fewer registers, or can load its parameters sooner.
+template <typename T, bool kCentered, Form kForm, Timing kTiming, int kRegisters>
+__global__ void FUSEDOPS_MAX_REGISTERS(kRegisters)
+    norm_forward_without_residual(NormForward args, const Pace pace, const RowTiling tiling,
+                                  Meeting) {
   args.residual = nullptr;
-  normalize_rows<float, kCentered, Form::kPlain, kMaxSlots, kFullPack<float>, kTiming>(
-      args, pace, tiling, Meeting{});
-}
-
-#if __CUDA_ARCH__ == 900 && CUDART_VERSION >= 12040
-#define FUSEDOPS_TIGHT_BOUNDS __maxnreg__(56)
-#else
-#define FUSEDOPS_TIGHT_BOUNDS __launch_bounds__(kMaxThreads)
-#endif
-
-// On sm_90 this kernel can do with 56 registers. A multiprocessor then holds 1152 threads and not
-// 1024, which is often one more block.
-template <typename T>
-__global__ void FUSEDOPS_TIGHT_BOUNDS ragged_rms_norm_forward(const NormForward args,
-                                                              const Pace pace,
-                                                              const RowTiling tiling,
-                                                              const Meeting meeting) {
-  normalize_rows<T, false, Form::kRagged, kMaxSlots, kFullPack<T>, Timing::kOneByOne>(
-      args, pace, tiling, meeting);
+  normalize_rows<T, kCentered, kForm, kMaxSlots, kFullPack<T>, kTiming>(args, pace, tiling, {});
 }
 
 #if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1100

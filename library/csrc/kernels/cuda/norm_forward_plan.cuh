@@ -11,6 +11,9 @@ constexpr int kSegmentThreads = 256;  // the usual block of a split row
 // A wider row is split, if the GPU has clusters.
 constexpr int usual_block_packs(int slots) { return 2 * kSegmentThreads * slots; }
 
+// The threads that a multiprocessor has the registers for. Its four quarters each hold whole warps.
+constexpr int resident_threads(int registers) { return 65536 / registers / 128 * 128; }
+
 using Kernel = void (*)(NormForward, Pace, RowTiling, Meeting);
 using Launch = RowLaunch<Kernel>;
 
@@ -18,9 +21,16 @@ using Launch = RowLaunch<Kernel>;
 struct Choice {
   Kernel kernel;
   Form form;
-  int element_bytes, pack_size, slots;
+  int element_bytes, pack_size, slots, registers;
   Kernel lean = nullptr;  // takes its place if the rows go to clusters
 };
+
+template <typename T, bool kCentered, Form kForm, int kSlots, int N, Timing kTiming,
+          int kRegisters = kMaxRegisters>
+Choice choice_of(int slots = kSlots) {
+  const Kernel kernel = norm_forward<T, kCentered, kForm, kSlots, N, kTiming, kRegisters>;
+  return {kernel, kForm, sizeof(T), N, slots, kRegisters};
+}
 
 // Whether each row can have a cluster of this size, with a multiprocessor for each block. A cluster
 // can't cross the GPU's partitions, so some multiprocessors are always left over.
@@ -33,7 +43,7 @@ inline bool has_few_rows(int64_t rows, const Gpu& gpu) { return 4 * rows <= gpu.
 
 // How many blocks should share a row as a cluster; one if it is better off without.
 inline int cluster_blocks(const NormForward& args, const Choice& choice, const Gpu& gpu) {
-  if (choice.form == Form::kPlain || args.width > kMaxClusterWidth) return 1;
+  if (!may_split(choice.form) || args.width > kMaxClusterWidth) return 1;
   const int64_t packs = args.width / choice.pack_size;
   const int blocks = ceil_div(packs, choice.slots * kSegmentThreads);
   if (blocks > 1 && has_few_rows(args.rows, gpu)) {
@@ -57,22 +67,40 @@ inline RowTiling divide(const NormForward& args, int pack_size, int slots, int m
   return tiling;
 }
 
+inline int64_t input_bytes(const NormForward& args, const Choice& choice) {
+  return (args.residual ? 2 : 1) * args.rows * args.width * choice.element_bytes;
+}
+
+// Input and output nearly fill the L2 cache. The output can stay there if the input leaves first.
+inline bool evicts_input(const NormForward& args, const Choice& choice, const Gpu& gpu) {
+  const int64_t bytes = 2 * input_bytes(args, choice);
+  const bool nearly_fill = bytes > gpu.l2_bytes / 4 * 3 && bytes <= gpu.l2_bytes;
+  return nearly_fill && can_evict(choice.form, choice.pack_size);
+}
+
+// Where the L2 cache has room for input and output, the input has most likely just been written
+// there. LayerNorm waits longer for its sums, and so gains by prefetching sooner.
+inline bool finds_input_cached(const NormForward& args, const Choice& choice, const Gpu& gpu) {
+  if (evicts_input(args, choice, gpu)) return args.residual != nullptr;  // that is not evicted
+  const int room = args.centered ? gpu.l2_bytes / 4 * 3 : gpu.l2_bytes;
+  return 2 * input_bytes(args, choice) <= room;
+}
+
 inline Lookahead choose_lookahead(const NormForward& args, const Choice& choice,
                                   const RowTiling& tiling, const Gpu& gpu) {
   constexpr int kBytesAhead = 32 << 10;  // for each multiprocessor
+  if (finds_input_cached(args, choice, gpu)) return {};
+
   const int inputs = args.residual ? 2 : 1;
   const int64_t row_bytes = args.width * choice.element_bytes, matrix_bytes = args.rows * row_bytes;
-  // Where the L2 cache has room for input and output, the input has most likely just been written
-  // there. LayerNorm waits longer for its sums, and so gains by prefetching sooner.
-  const int room = args.centered ? gpu.l2_bytes / 4 * 3 : gpu.l2_bytes;
-  if (2 * inputs * matrix_bytes <= room) return {};
-
   const int64_t group_bytes = tiling.block.y * row_bytes;
   const int64_t segment_bytes = tiling.segment_packs * tiling.pack_size * choice.element_bytes;
   const uint32_t block_packs =
       ceil_div(tiling.segments > 1 ? segment_bytes : group_bytes, kAlignment);
   const uint32_t groups = ceil_div(kBytesAhead * gpu.multiprocessors, inputs * group_bytes);
-  return {groups, block_packs * uint32_t{kAlignment}, group_bytes, matrix_bytes & -kAlignment};
+  // Whole blocks of the last group could reach past the matrix.
+  const uint32_t end = (matrix_bytes - kAlignment) / group_bytes;
+  return {groups, end, block_packs * uint32_t{kAlignment}, group_bytes};
 }
 
 // The next kernel gains by starting beside a small grid, or in the gaps of the last of many waves.
@@ -82,7 +110,12 @@ inline bool lets_next_start(const Choice& choice, const RowTiling& tiling, const
   const int64_t threads_each = blocks * tiling.block.x * tiling.block.y / gpu.multiprocessors;
   // Few rows go to the lean kernel if a cluster can hold them, and it leaves twice the room.
   const int small_grid = choice.lean && has_few_rows(tiling.rows, gpu) ? 512 : 256;
-  if (threads_each <= small_grid || threads_each > 1024 || tiling.pack_size == 1) return true;
+  if (threads_each <= small_grid) return true;
+  if (choice.form == Form::kInRuns) {
+    const int crowded_until = tiling.pack_size == 1 ? 768 : resident_threads(choice.registers);
+    return threads_each <= 512 || threads_each > crowded_until;
+  }
+  if (threads_each > 1024 || tiling.pack_size == 1) return true;
   return tiling.segments == 1 && tiling.slots == kMaxSlots;
 }
 
@@ -90,7 +123,7 @@ inline Pace choose_pace(const NormForward& args, const Choice& choice, const Row
                         const Gpu& gpu) {
   // More threads would queue to prefetch the same lines of the weight.
   const bool is_tiny = args.rows <= 32 && args.rows * tiling.packs <= 32768;
-  return {choose_lookahead(args, choice, tiling, gpu), is_tiny,
+  return {choose_lookahead(args, choice, tiling, gpu), is_tiny, evicts_input(args, choice, gpu),
           lets_next_start(choice, tiling, gpu)};
 }
 

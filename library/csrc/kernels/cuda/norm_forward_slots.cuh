@@ -8,6 +8,12 @@
 
 namespace fusedops::cuda::by_rows {
 
+// How often a kernel with so many registers must fill the GPU.
+inline int waves(const RowTiling& tiling, int registers, const Gpu& gpu) {
+  const int blocks_each = resident_threads(registers) / (tiling.block.x * tiling.block.y);
+  return ceil_div(tiling.groups, blocks_each * gpu.multiprocessors);
+}
+
 // What comes of giving each thread so many slots, and each row one block at most.
 struct Fit {
   int row_slots;  // idle ones included
@@ -15,12 +21,10 @@ struct Fit {
 
   Fit(const NormForward& args, int pack_size, int slots, const Gpu& gpu) {
     const RowTiling tiling = divide(args, pack_size, slots, kMaxThreads);
-    // The kernels have up to 64 registers, or 56 if they are RMSNorm's for fewer slots.
-    const int resident_threads = !args.centered && slots < kMaxSlots ? 1152 : 1024;
-    const int blocks_each = resident_threads / (tiling.block.x * tiling.block.y);
+    const int most_registers = !args.centered && slots < kMaxSlots ? 56 : kMaxRegisters;
     row_slots = tiling.segment_packs;
     is_one_wave = args.width / pack_size <= usual_block_packs(slots) &&
-                  tiling.groups <= blocks_each * gpu.multiprocessors;
+                  waves(tiling, most_registers, gpu) == 1;
   }
 };
 
@@ -47,6 +51,18 @@ inline int slots_for_plain_rows(const NormForward& args, int pack_size, const Gp
   const bool gains_by_filling = args.centered || !is_float32;
   const bool suits_three = gains_by_filling && three.row_slots <= four.row_slots;
   return suits_three && !four.is_one_wave ? 3 : kMaxSlots;
+}
+
+// The fewest threads that can hold a row take it, each with as few slots as that leaves it.
+inline int slots_in_runs(const NormForward& args, int pack_size) {
+  const RowTiling tiling = divide(args, pack_size, kMaxSlots, kMaxThreads);
+  return ceil_div(tiling.packs, tiling.block.x);
+}
+
+// The same for single elements, whose runs take whole warps.
+inline int slots_by_element(int64_t width, int most) {
+  const int64_t warps = ceil_div(width, most * kWarpSize);
+  return ceil_div(width, warps * kWarpSize);
 }
 
 inline int slots_for_ragged_rows(const NormForward& args, int pack_size, const Gpu& gpu) {

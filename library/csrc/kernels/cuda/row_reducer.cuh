@@ -6,17 +6,17 @@ namespace fusedops::cuda {
 
 // Sums within each run of `lanes` threads, a power of two. The whole warp must call it.
 template <int K>
-__device__ Floats<K> warp_sum(Floats<K> values, int lanes = kWarpSize) {
+__device__ Floats<K> warp_sum(Floats<K> values, int lanes = kWarpSize, int fewest_lanes = 1) {
   const auto add_from = [&](int distance) {
 #pragma unroll
     for (int k = 0; k < K; ++k) {
       const float other = __shfl_xor_sync(0xffffffff, values[k], distance);
-      if (distance < lanes) values[k] += other;
+      if (distance < fewest_lanes || distance < lanes) values[k] += other;
     }
   };
   add_from(1), add_from(2);
   // A branch costs about what a shuffle does, so there is only one.
-  if (lanes > 4) add_from(4), add_from(8), add_from(16);
+  if (fewest_lanes > 4 || lanes > 4) add_from(4), add_from(8), add_from(16);
   return values;
 }
 
@@ -33,9 +33,12 @@ __device__ Floats<K> sum_of_terms(int count, Term term) {
 // warp or a whole number of warps. Every thread of the block must make the same calls.
 class RowReducer {
  public:
+  // Knowing that a row has at least so many threads spares the first shuffles their tests.
+  __device__ explicit RowReducer(int fewest_threads = 1) : fewest_threads_(fewest_threads) {}
+
   template <int K>
   __device__ Floats<K> sum(Floats<K> values) {
-    values = warp_sum(values, blockDim.x);
+    values = warp_sum(values, blockDim.x, fewest_threads_);
     if (blockDim.x <= kWarpSize) return values;
 
     // Calls alternate between two buffers, so one barrier is enough: a warp can't reach the call
@@ -52,6 +55,7 @@ class RowReducer {
   }
 
  private:
+  int fewest_threads_;
   int turn_ = 0;
 };
 

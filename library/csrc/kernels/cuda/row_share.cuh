@@ -19,6 +19,9 @@ struct PackPiece {
   uint32_t bytes_further;     // kept apart, so that the slots share the 64-bit arithmetic
 
   __device__ Pack<T, N> load(const void* matrix) const { return {*address(matrix, in_matrix)}; }
+  __device__ Pack<T, N> load_streaming(const void* matrix) const {
+    return {__ldcs(address(matrix, in_matrix))};
+  }
   __device__ void store(void* matrix, Pack<T, N> pack) const {
     *const_cast<Bits*>(address(matrix, in_matrix)) = pack.bits;
   }
@@ -79,13 +82,17 @@ struct PerPiece {
 
 template <typename T, Form kForm, int kSlots = kMaxSlots, int N = kFullPack<T>>
 class RowShare {
-  static constexpr bool kGeneral = kForm == Form::kGeneral, kSplits = kForm != Form::kPlain;
+  static constexpr bool kGeneral = kForm == Form::kGeneral;
+  static constexpr bool kSplits = may_split(kForm);
   static constexpr bool kHasEdge = kGeneral || kForm == Form::kRagged;
-  // If each warp takes one run of a row, a thread's slots lie a constant distance apart. That
-  // spares a single element half its instructions, and the leanest kernel some registers.
-  static constexpr bool kInRuns = kForm == Form::kSplit || (kForm == Form::kSegmented && N == 1);
+  // If a fixed number of lanes takes each run of a row, a thread's slots lie a constant distance
+  // apart. That saves the registers of their addresses, and half a single element's instructions.
+  static constexpr bool kInRuns =
+      kForm == Form::kInRuns || kForm == Form::kSplit || (kForm == Form::kSegmented && N == 1);
+  static constexpr int kRunLanes = kForm == Form::kInRuns && N > 1 ? kPacksInALine : kWarpSize;
 
  public:
+  static constexpr int kFewestThreads = kForm == Form::kInRuns ? kRunLanes : 1;  // in a row
   using Values = PerPiece<Pack<T, N>, Pack<T, 1>, kSlots>;
 
   __device__ explicit RowShare(const RowTiling& tiling)
@@ -128,6 +135,13 @@ class RowShare {
   __device__ Values load(const void* matrix, int64_t row) const {
     Values values;
     for_each_piece(row, [&](auto piece) { values[piece] = piece.load(matrix); });
+    return values;
+  }
+
+  // The caches let these lines go before any others.
+  __device__ Values load_for_the_last_time(const void* matrix, int64_t row) const {
+    Values values;
+    for_each_piece(row, [&](auto piece) { values[piece] = piece.load_streaming(matrix); });
     return values;
   }
 
@@ -181,15 +195,15 @@ class RowShare {
  private:
   template <typename Visit>
   __device__ void visit_pieces(int64_t row, bool exists, Visit visit) const {
-    const int run = tiling_.slots * kWarpSize;
+    const int run = tiling_.slots * kRunLanes;
     const int first =
-        kInRuns ? threadIdx.x / kWarpSize * run + threadIdx.x % kWarpSize : threadIdx.x;
+        kInRuns ? threadIdx.x / kRunLanes * run + threadIdx.x % kRunLanes : threadIdx.x;
     const int left = (exists ? packs_ : 0) - first, reach = kInRuns ? min(left, run) : left;
     const int64_t in_row = first_pack_ + static_cast<uint32_t>(first),
                   in_matrix = row_start(row) + in_row;
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
-      const int further = slot * (kInRuns ? kWarpSize : blockDim.x);
+      const int further = slot * (kInRuns ? kRunLanes : blockDim.x);
       // Many single elements are worth a branch past all the slots that are left.
       if (N == 1 && slot % (kInRuns ? 4 : 1) == 0 && further >= reach) break;
       if (further < reach) {

@@ -16,15 +16,19 @@
 namespace fusedops::cuda {
 
 constexpr int kMaxSlots = 4;
+constexpr int kPacksInALine = 8;  // of the caches
 
 // Which rows a kernel takes. The fewer kinds, the leaner it is.
 enum class Form {
   kPlain,      // whole rows without an edge
+  kInRuns,     // the same, if they have the lanes for a run: see RowShare
   kSplit,      // split rows without an edge
-  kSegmented,  // either of those
+  kSegmented,  // whole or split rows without an edge
   kRagged,     // any rows
   kGeneral,    // any rows, with groups that walk down the matrix
 };
+
+constexpr bool may_split(Form form) { return form != Form::kPlain && form != Form::kInRuns; }
 
 struct RowTiling {
   int64_t rows, width;

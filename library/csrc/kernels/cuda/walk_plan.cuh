@@ -46,8 +46,12 @@ inline void keep_rows_whole(RowTiling& tiling, const WalkRule& rule) {
   tiling.divide_row(std::max<int>(rule.slots, ceil_div(tiling.packs, rule.max_threads)),
                     rule.max_threads);
   // Rows share a block only when every multiprocessor has one.
-  tiling.stack_rows(std::min<int64_t>(rule.max_threads / tiling.block.x,
-                                      ceil_div(tiling.rows, rule.multiprocessors)));
+  const int64_t rows_each = ceil_div(tiling.rows, rule.multiprocessors);
+  const int most_rows = rule.max_threads / tiling.block.x;
+  // A walk of narrow rows is quicker in two blocks to a multiprocessor. Wider ones would leave too
+  // many partial sums.
+  const bool suits_two_blocks = rows_each > most_rows && tiling.block.x <= 2 * kWarpSize;
+  tiling.stack_rows(suits_two_blocks ? most_rows / 2 : std::min<int64_t>(most_rows, rows_each));
 }
 
 inline void divide_for_two_passes(RowTiling& tiling, const WalkRule& rule) {
