@@ -31,6 +31,7 @@ template <typename T, int N, bool kGated>
 __global__ void __launch_bounds__(ColumnTiling::kThreads)
     activation_forward(const ActivationForward args, const ColumnTiling tiling, int rows_each,
                        int period_bits, bool lets_next_start) {
+  if (kOmitsExtras && N == 2) return __trap();
   constexpr int kHalves = kGated ? 2 : 1, kRows = kForwardRows<T, N, kGated>;
   const auto [pieces, column, first, rows_left] =
       place_of(args.rows, tiling, rows_each, N < kFullPack<T> ? period_bits : 0);
@@ -122,7 +123,8 @@ cudaError_t choose_pieces(const ActivationForward& args, const Gpu& gpu, Queue& 
   constexpr int N = kFullPack<T>, kInAWord = 4 / sizeof(T);
   const bool is_tiny = args.rows * args.width <= gpu.multiprocessors * ColumnTiling::kThreads;
   if (args.width % N == 0 && !is_tiny) return launch<T, N, kGated>(args, gpu, queue);
-  if (args.width % kInAWord == 0) return launch<T, kInAWord, kGated>(args, gpu, queue);
+  if (args.width % kInAWord == 0 && has_extras(gpu))
+    return launch<T, kInAWord, kGated>(args, gpu, queue);
   return launch<T, 1, kGated>(args, gpu, queue);
 }
 

@@ -13,6 +13,16 @@ namespace fusedops::cuda {
 
 constexpr int kWarpSize = 32;
 
+// A few general kernels can take any shape. The others, the extras, are quicker at some. They are
+// half the build, so they are compiled only from sm_90 on, where their gains have been measured.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+constexpr bool kOmitsExtras = true;
+#else
+constexpr bool kOmitsExtras = false;
+#endif
+
+inline bool has_extras(const Gpu& gpu) { return gpu.runs_sm90_code; }
+
 // Calls `launch` with a value of the element type.
 template <typename Launch>
 cudaError_t with_element_type(DType dtype, Launch launch) {

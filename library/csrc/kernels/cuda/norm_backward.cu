@@ -159,11 +159,12 @@ int64_t most_bytes_by_columns(int64_t width) {
 // N is 1 if the rows are ragged, which the kernels for few rows then move element by element.
 template <typename T, int N>
 cudaError_t choose_and_launch(const NormBackward& args, const Gpu& gpu, Queue& queue) {
-  if (few_rows::can_hold<N>(args)) return few_rows::launch<T, N>(args, queue);
+  if (few_rows::can_hold<N>(args, gpu)) return few_rows::launch<T, N>(args, queue);
   // A cluster is quicker on a single ragged row, where it leaves no partial sums.
   const bool is_left_to_clusters = N == 1 && args.rows == 1;
   const int64_t max_bytes = most_bytes_by_columns<N>(args.width);
-  if (!is_left_to_clusters && by_columns::can_hold<T, N>(args.rows, args.width, max_bytes)) {
+  const bool fits_columns = by_columns::can_hold<T, N>(args.rows, args.width, max_bytes);
+  if (has_extras(gpu) && fits_columns && !is_left_to_clusters) {
     return by_columns::launch<T, N>(args, gpu, queue);
   }
   return args.centered ? launch_walk<T, true>(args, gpu, queue)

@@ -11,6 +11,7 @@ namespace fusedops::cuda::by_columns {
 template <typename T, int N>
 __global__ void __launch_bounds__(kSegmentThreads<N>)
     sum_segments(const NormBackward args, const Plan<T, N> plan) {
+  if (kOmitsExtras) return __trap();
   await_previous_kernel(/*lets_next_start=*/true);
   const RowStatistics statistics = load_statistics(args, blockIdx.y);
   Pack<T, N> weight[kSlots<N>], input[kSlots<N>], grad_output[kSlots<N>];
@@ -41,6 +42,7 @@ inline __device__ const RowStatistics* share_statistics(const NormBackward& args
 template <typename T, int N>
 __global__ void __launch_bounds__(ColumnTiling::kThreads)
     differentiate_columns(const NormBackward args, const Plan<T, N> plan) {
+  if (kOmitsExtras) return __trap();
   Pack<T, N> weight, input[kSlots<N>], grad_output[kSlots<N>];
   if (plan.has_column()) weight = Pack<T, N>::load_from_l2(args.weight, plan.column());
   plan.for_each_in_column([&](int slot, int, int index) {

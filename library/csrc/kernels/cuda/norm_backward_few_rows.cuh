@@ -85,12 +85,14 @@ __device__ void sum_down_columns(const NormBackward& args, int columns, int lane
 template <typename T, int N>
 __global__ void __launch_bounds__(kMaxThreads)
     norm_backward(const NormBackward args, const RowTiling tiling, int columns, int lanes) {
+  if (kOmitsExtras && N == 1) return __trap();
   if (blockIdx.x < args.rows) return differentiate_row<T, N>(args, tiling);
   sum_down_columns<T>(args, columns, lanes);
 }
 
 template <int N>
-bool can_hold(const NormBackward& args) {
+bool can_hold(const NormBackward& args, const Gpu& gpu) {
+  if (N == 1 && !has_extras(gpu)) return false;
   return args.rows <= kMaxLanes * kRowsPerLane && args.width <= N * kSlots<N> * kMaxThreads;
 }
 

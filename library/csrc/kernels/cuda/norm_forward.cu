@@ -11,7 +11,7 @@ template <typename T>
 bool suits_columns(const NormForward& args, const Gpu& gpu) {
   constexpr int N = kFullPack<T>;
   constexpr int kUsualClusterPacks = kMaxClusterBlocks * by_rows::kSegmentThreads * kMaxSlots;
-  return by_rows::has_room_for_clusters(args.rows, kMaxClusterBlocks, gpu) &&
+  return has_extras(gpu) && by_rows::has_room_for_clusters(args.rows, kMaxClusterBlocks, gpu) &&
          args.width / N > kUsualClusterPacks && by_columns::can_hold<T, N>(args.rows, args.width);
 }
 

@@ -9,6 +9,7 @@ namespace fusedops::cuda::by_columns {
 template <typename T, int N = kFullPack<T>>
 __global__ void __launch_bounds__(kSegmentThreads<N>)
     measure_segments(const NormForward args, const Plan<T, N> plan) {
+  if (kOmitsExtras) return __trap();
   const Divisor count(plan.elements_in(blockIdx.x));
   await_previous_kernel(/*lets_next_start=*/true);
   Pack<T> x[kSlots<N>];
@@ -32,6 +33,7 @@ __global__ void __launch_bounds__(kSegmentThreads<N>)
 template <typename T, int N = kFullPack<T>>
 __global__ void __launch_bounds__(ColumnTiling::kThreads)
     normalize_columns(const NormForward args, const Plan<T, N> plan) {
+  if (kOmitsExtras) return __trap();
   Pack<T> x[kSlots<N>], weight, bias = {};
   plan.for_each_in_column(
       [&](int slot, int, int index) { x[slot] = Pack<T>::load_from_l2(args.input, index); });

@@ -167,6 +167,8 @@ template <typename T, bool kCentered, Form kForm, int kSlots, int N, Timing kTim
 __global__ void FUSEDOPS_MAX_REGISTERS(kRegisters)
     norm_forward(const NormForward args, const Pace pace, const RowTiling tiling,
                  const Meeting meeting) {
+  constexpr bool kIsGeneral = N > 1 && (may_split(kForm) || kSlots == 2);
+  if (kOmitsExtras && !kIsGeneral) return __trap();
   normalize_rows<T, kCentered, kForm, kSlots, N, kTiming>(args, pace, tiling, meeting);
 }
 
@@ -175,6 +177,7 @@ template <typename T, bool kCentered, Form kForm, Timing kTiming, int kRegisters
 __global__ void FUSEDOPS_MAX_REGISTERS(kRegisters)
     norm_forward_without_residual(NormForward args, const Pace pace, const RowTiling tiling,
                                   Meeting) {
+  if (kOmitsExtras) return __trap();
   args.residual = nullptr;
   normalize_rows<T, kCentered, kForm, kMaxSlots, kFullPack<T>, kTiming>(args, pace, tiling, {});
 }
@@ -191,11 +194,10 @@ template <typename T, bool kCentered, bool kNeeds40 = kIsHeavy<T, kCentered>>
 __global__ void __launch_bounds__(kNeeds40 ? kMaxThreads / 2 : kMaxThreads,
                                   kHolds2048Threads ? 2 + kNeeds40 : 1)
     lean_norm_forward(NormForward args, const Pace pace, const RowTiling tiling, Meeting) {
-#if __CUDA_ARCH__ >= 900
+  if (kOmitsExtras) return __trap();
   args.residual = nullptr;
   normalize_rows<T, kCentered, Form::kSplit, kMaxSlots, kFullPack<T>, Timing::kOneByOne>(
-      args, pace, tiling, Meeting{});
-#endif
+      args, pace, tiling, {});
 }
 
 }  // namespace fusedops::cuda::by_rows

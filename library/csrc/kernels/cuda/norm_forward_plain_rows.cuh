@@ -92,6 +92,7 @@ Choice choose_for_plain_rows(const NormForward& args, const Gpu& gpu) {
 
   const int slots = slots_for_plain_rows(args, N, gpu);
   if (slots <= 2) return choice_of<T, kCentered, Form::kPlain, 2, N, Timing::kWithInput>(slots);
+  if (!has_extras(gpu)) return choose_segmented<T, kCentered>(args, slots, gpu);
   if constexpr (kCentered) {
     return choose_for_layer_norm<T>(args, slots, gpu);
   } else {

@@ -48,7 +48,7 @@ Choice choose_by_element(int64_t width, int64_t elements_each) {
 template <typename T, bool kCentered>
 Choice choose_for_ragged_rows(const NormForward& args, const Gpu& gpu) {
   const int64_t elements_each = args.rows * args.width / gpu.multiprocessors;
-  if (!suits_packs<T, kCentered>(args.width, elements_each)) {
+  if (has_extras(gpu) && !suits_packs<T, kCentered>(args.width, elements_each)) {
     return choose_by_element<T, kCentered>(args.width, elements_each);
   }
   constexpr int N = kFullPack<T>, kRegisters = kCentered ? kMaxRegisters : 56;

@@ -29,23 +29,6 @@ cudaError_t remembered(const Key& key, Answer* answer, Ask ask) {
   return cudaSuccess;
 }
 
-struct Abilities {
-  bool clusters, overlap;
-};
-
-cudaError_t abilities_of(const void* kernel, Abilities* abilities) {
-  return remembered(kernel, abilities, [&](int, Abilities* answer) {
-    // The GPU's age is not enough to go by: a new one may run code that was built for an old one.
-    cudaFuncAttributes compiled;
-    int driver;
-    FUSEDOPS_TRY(cudaFuncGetAttributes(&compiled, kernel));
-    FUSEDOPS_TRY(cudaDriverGetVersion(&driver));
-    answer->clusters = compiled.ptxVersion >= 90;
-    answer->overlap = compiled.ptxVersion >= 90 && driver >= kFirstToCaptureOverlap;
-    return cudaSuccess;
-  });
-}
-
 cudaLaunchConfig_t config_of(const Grid& grid) {
   return {grid.blocks, grid.threads, static_cast<size_t>(grid.shared_bytes)};
 }
@@ -64,11 +47,9 @@ cudaLaunchAttribute early_start() {
   return attribute;
 }
 
-cudaError_t resident_clusters(const void* kernel, const Grid& grid, int* count) {
+cudaError_t resident_clusters(const void* kernel, const Grid& grid, const Gpu& gpu, int* count) {
   *count = 0;
-  Abilities abilities;
-  FUSEDOPS_TRY(abilities_of(kernel, &abilities));
-  if (!abilities.clusters) return cudaSuccess;
+  if (!gpu.runs_sm90_code) return cudaSuccess;
 
   FUSEDOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
   cudaLaunchConfig_t config = config_of(grid);
@@ -85,7 +66,13 @@ cudaError_t resident_clusters(const void* kernel, const Grid& grid, int* count) 
 
 cudaError_t current_gpu(Gpu* gpu) {
   return remembered(std::tuple(), gpu, [](int device, Gpu* answer) {
-    int shared_bytes;
+    cudaFuncAttributes compiled;
+    int driver, shared_bytes;
+    FUSEDOPS_TRY(cudaFuncGetAttributes(&compiled, empty_kernel()));
+    FUSEDOPS_TRY(cudaDriverGetVersion(&driver));
+    answer->runs_sm90_code = compiled.ptxVersion >= 90;
+    answer->can_overlap = answer->runs_sm90_code && driver >= kFirstToCaptureOverlap;
+
     FUSEDOPS_TRY(
         cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     answer->shared_limit = shared_bytes - kStaticSharedBytes;
@@ -104,7 +91,7 @@ cudaError_t resident_count(const void* kernel, const Grid& grid, int* count) {
       FUSEDOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                         gpu.shared_limit));
     }
-    if (cluster_blocks(grid) > 1) return resident_clusters(kernel, grid, answer);
+    if (cluster_blocks(grid) > 1) return resident_clusters(kernel, grid, gpu, answer);
     FUSEDOPS_TRY(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(answer, kernel, threads, grid.shared_bytes));
     *answer *= gpu.multiprocessors;
@@ -114,14 +101,14 @@ cudaError_t resident_count(const void* kernel, const Grid& grid, int* count) {
 
 cudaError_t start_kernel(const void* kernel, const Grid& grid, cudaStream_t stream,
                          void** arguments) {
-  Abilities abilities;
-  FUSEDOPS_TRY(abilities_of(kernel, &abilities));
+  Gpu gpu;
+  FUSEDOPS_TRY(current_gpu(&gpu));
   cudaLaunchAttribute attributes[2];
   cudaLaunchConfig_t config = config_of(grid);
   config.stream = stream;
   config.attrs = attributes;
   if (cluster_blocks(grid) > 1) attributes[config.numAttrs++] = cluster_shape(grid);
-  if (abilities.overlap && grid.may_start_early) attributes[config.numAttrs++] = early_start();
+  if (gpu.can_overlap && grid.may_start_early) attributes[config.numAttrs++] = early_start();
   cudaLaunchKernelExC(&config, kernel, arguments);
   return cudaGetLastError();
 }

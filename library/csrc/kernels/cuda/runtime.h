@@ -14,7 +14,9 @@ namespace fusedops::cuda {
 struct Gpu {
   int multiprocessors;
   int l2_bytes;
-  int shared_limit;  // the dynamic shared memory that a block may have
+  int shared_limit;     // the dynamic shared memory that a block may have
+  bool runs_sm90_code;  // or later. A new GPU may run code that was built for an old one.
+  bool can_overlap;     // see await_previous_kernel
 };
 
 struct Grid {
@@ -23,6 +25,9 @@ struct Grid {
   dim3 cluster = 1;
   bool may_start_early = true;
 };
+
+// A kernel that does nothing. The runtime can tell which architecture it was loaded for.
+const void* empty_kernel();
 
 [[nodiscard]] cudaError_t current_gpu(Gpu* gpu);
 
