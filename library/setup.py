@@ -110,7 +110,6 @@ def torch_command() -> type[build_ext]:
                 self.compiler.link_shared_object = link_after_kernels
                 if os.environ.get("MAX_JOBS") == "1":
                     wait_for(ninja)
-                os.nice(1)  # the kernels take longer, and their last step can use only one core
                 super().build_extension(ops)
 
     return BuildOpsBesideKernels
@@ -148,7 +147,8 @@ def start_compiling(
     jobs = os.environ.get("MAX_JOBS", "")
     if not jobs.isdigit():  # ninja would start two more, and torch is at work too
         jobs = str(len(os.sched_getaffinity(0)))
-    return subprocess.Popen(["ninja", "-v", "-f", str(script), "-j", jobs])
+    # What torch does meanwhile can use only one core, so it should have all of that one.
+    return subprocess.Popen(["nice", "ninja", "-v", "-f", str(script), "-j", jobs])
 
 
 def wait_for(ninja: subprocess.Popen[bytes]) -> None:
@@ -220,7 +220,9 @@ def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
 
 
-CUDA_KERNELS = files("kernels/cuda/all_kernels.cu", "kernels/cuda/runtime.cpp")
+CUDA_KERNELS = files(
+    "kernels/cuda/other_kernels.cu", "kernels/cuda/norm_forward.cu", "kernels/cuda/runtime.cpp"
+)
 CPU_KERNELS = files("kernels/cpu/*.cpp")
 OPS = files("ops/extension.cpp")
 
