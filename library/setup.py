@@ -46,7 +46,6 @@ CPU_KERNEL_FLAGS = [
 ]
 NVCC_FLAGS = [
     "-O1",  # for the host code, which only launches
-    "--threads=4",  # architectures at once
     "-Xcicc=-O2",  # for the kernels: a sixth less time than -O3, for nearly the same code
     "-std=c++17",
     "--expt-relaxed-constexpr",
@@ -147,8 +146,7 @@ def start_compiling(
     jobs = os.environ.get("MAX_JOBS", "")
     if not jobs.isdigit():  # ninja would start two more, and torch is at work too
         jobs = str(len(os.sched_getaffinity(0)))
-    # What torch does meanwhile can use only one core, so it should have all of that one.
-    return subprocess.Popen(["nice", "ninja", "-v", "-f", str(script), "-j", jobs])
+    return subprocess.Popen(["ninja", "-v", "-f", str(script), "-j", jobs])
 
 
 def wait_for(ninja: subprocess.Popen[bytes]) -> None:
@@ -220,9 +218,7 @@ def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
 
 
-CUDA_KERNELS = files(
-    "kernels/cuda/other_kernels.cu", "kernels/cuda/norm_forward.cu", "kernels/cuda/runtime.cpp"
-)
+CUDA_KERNELS = files("kernels/cuda/runtime.cpp", "kernels/cuda/*_kernels.cu")
 CPU_KERNELS = files("kernels/cpu/*.cpp")
 OPS = files("ops/extension.cpp")
 

@@ -47,7 +47,7 @@ SMALL_CLUSTER = Size(3, 2049)
 CLUSTER = Size(129, 5000)
 RAGGED_CLUSTER = Size(67, 5000, 1)
 BY_COLUMNS = Size(3, 32769)
-RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward; forward, a cluster takes it
+RAGGED_BY_COLUMNS = Size(3, 32770, 3)  # only backward
 TWO_PASSES = Size(9, 65537)
 SPLIT = (SMALL_CLUSTER, CLUSTER, RAGGED_CLUSTER, BY_COLUMNS, RAGGED_BY_COLUMNS, TWO_PASSES)
 WHOLE = (FEW_ROWS, NARROW, THREE_SLOTS, MANY_WAVES, PACKS_IN_RUNS)
@@ -85,9 +85,10 @@ def test_packs_that_a_thread_takes_forward(check, op, size, dtype):
 @over(
     *(Size(17001, packs) for packs in (16, 17)),  # the narrowest row with the lanes for a run
     *(Size(9001, packs) for packs in (24, 25, 48, 49)),  # runs of three packs a lane, or four
-    *(Size(4501, packs) for packs in (63, 64, 65, 128, 129)),  # RMSNorm's keep to lines from 65
-    *(Size(801, packs) for packs in (512, 520)),  # and replace its three slots beyond 512
-    *(Size(rows, 2049) for rows in (88, 89, 132, 133)),  # a block for each row, or a cluster
+    *(Size(17001, packs) for packs in (63, 64, 65, 72)),  # from 65, RMSNorm's must keep to lines
+    *(Size(601, packs) for packs in (512, 520)),  # beyond 512, they replace its three slots
+    *(Size(4501, packs) for packs in (128, 129)),  # the widest row of one warp
+    *(Size(rows, 2056) for rows in (88, 89, 132, 133)),  # a block for each row, or a cluster
     *(Size(89, packs) for packs in (3072, 3080, 4096, 4104)),  # up to the largest block
 )
 @pytest.mark.parametrize("op", ["layer_norm", "rms_norm", "add_layer_norm", "add_rms_norm"])
@@ -99,7 +100,7 @@ def test_whole_rows_in_runs(check, op, size, dtype):
     *(Size(rows, 96) for rows in (4224, 4225)),  # LayerNorm's lighter kernel saves a wave
     *(Size(rows, 96) for rows in (6336, 6337)),  # and no longer does
     *(Size(rows, 2048) for rows in (264, 265, 396, 397)),
-    *(Size(265, packs) for packs in (1536, 1537, 2049)),  # three packs a thread, four, or a cluster
+    *(Size(264, packs) for packs in (1536, 1537, 2049)),  # RMSNorm's 3 slots, its 4, or a cluster
 )
 @pytest.mark.parametrize("op", ["layer_norm", "add_rms_norm"])
 def test_whole_rows_of_float32(check, op, size):
@@ -146,6 +147,8 @@ def test_ragged_rows(check, op, size, dtype):
         *((rows, width) for rows in (3, 2201) for width in (127, 129)),  # beyond, a warp takes runs
         *((9001, width) for width in (31, 33)),  # the widest row that always has 4 slots
         *((5001, width) for width in (55, 57, 63, 65)),  # 16 lanes of 4 slots take the middle two
+        *((5001, width) for width in (127, 129)),  # 16-bit RMSNorm takes packs later from here
+        *((9001, width) for width in (255, 257)),  # and float32 from here
         *((301, width) for width in (255, 257)),  # the widest run of 8 slots
         *((601, width) for width in (511, 513)),  # and of 16
         *((rows, 1001) for rows in (67, 68, 270, 271)),  # LayerNorm's 2 slots, runs of 8, and of 16
@@ -153,7 +156,7 @@ def test_ragged_rows(check, op, size, dtype):
         *((61, width) for width in (4095, 4097)),  # beyond, a small matrix is
         *((61, width) for width in (8191, 8193)),  # and any other
         *((rows, 8193) for rows in (66, 67)),  # the most split rows that move by the element
-        *((rows, 20001) for rows in (7, 8)),  # over 16 blocks, and over 8
+        *((rows, 16001) for rows in (7, 8)),  # over 16 blocks, and over 8
         *((rows, 8191) for rows in (33, 34)),  # or not at all
         *((3, width) for width in (131071, 131073)),  # the widest row that a cluster moves so
         *((3, width) for width in (262143, 262145)),  # and in packs

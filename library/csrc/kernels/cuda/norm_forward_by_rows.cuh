@@ -9,7 +9,7 @@ namespace fusedops::cuda::by_rows {
 
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxRegisters = 64;         // that so many threads can have
-constexpr int kMaxClusterWidth = 262144;  // what the largest cluster can hold in packs
+constexpr int kMaxClusterWidth = 262144;  // the most float32 values that a cluster can hold
 
 // LayerNorm of 16-bit values has the most to do for each byte, and needs the most registers.
 template <typename T, bool kCentered>

@@ -81,7 +81,7 @@ inline bool evicts_input(const NormForward& args, const Choice& choice, const Gp
 // Where the L2 cache has room for input and output, the input has most likely just been written
 // there. LayerNorm waits longer for its sums, and so gains by prefetching sooner.
 inline bool finds_input_cached(const NormForward& args, const Choice& choice, const Gpu& gpu) {
-  if (evicts_input(args, choice, gpu)) return args.residual != nullptr;  // that is not evicted
+  if (evicts_input(args, choice, gpu)) return args.residual != nullptr;  // the residual stays
   const int room = args.centered ? gpu.l2_bytes / 4 * 3 : gpu.l2_bytes;
   return 2 * input_bytes(args, choice) <= room;
 }
@@ -98,7 +98,7 @@ inline Lookahead choose_lookahead(const NormForward& args, const Choice& choice,
   const uint32_t block_packs =
       ceil_div(tiling.segments > 1 ? segment_bytes : group_bytes, kAlignment);
   const uint32_t groups = ceil_div(kBytesAhead * gpu.multiprocessors, inputs * group_bytes);
-  // Whole blocks of the last group could reach past the matrix.
+  // A prefetch may run on into the next group, so the last group has none.
   const uint32_t end = (matrix_bytes - kAlignment) / group_bytes;
   return {groups, end, block_packs * uint32_t{kAlignment}, group_bytes};
 }

@@ -21,6 +21,7 @@ struct Fit {
 
   Fit(const NormForward& args, int pack_size, int slots, const Gpu& gpu) {
     const RowTiling tiling = divide(args, pack_size, slots, kMaxThreads);
+    // RMSNorm's kernels for fewer slots are lighter than the others.
     const int most_registers = !args.centered && slots < kMaxSlots ? 56 : kMaxRegisters;
     row_slots = tiling.segment_packs;
     is_one_wave = args.width / pack_size <= usual_block_packs(slots) &&

@@ -1,0 +1,4 @@
+// The other half of the kernels: see forward_kernels.cu.
+#include "activation_backward.cu"
+#include "norm_backward.cu"
+#include "sum_columns.cu"
