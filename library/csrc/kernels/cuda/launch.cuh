@@ -14,7 +14,8 @@ namespace fusedops::cuda {
 constexpr int kWarpSize = 32;
 
 // A few general kernels can take any shape. The others, the extras, are quicker at some. They are
-// half the build, so they are compiled only from sm_90 on, where their gains have been measured.
+// two fifths of the code, so they are compiled only from sm_90 on, where their gains have been
+// measured.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
 constexpr bool kOmitsExtras = true;
 #else
