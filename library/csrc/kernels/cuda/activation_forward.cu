@@ -123,8 +123,9 @@ cudaError_t choose_pieces(const ActivationForward& args, const Gpu& gpu, Queue& 
   constexpr int N = kFullPack<T>, kInAWord = 4 / sizeof(T);
   const bool is_tiny = args.rows * args.width <= gpu.multiprocessors * ColumnTiling::kThreads;
   if (args.width % N == 0 && !is_tiny) return launch<T, N, kGated>(args, gpu, queue);
-  if (args.width % kInAWord == 0 && has_extras(gpu))
+  if (args.width % kInAWord == 0 && has_extras(gpu)) {
     return launch<T, kInAWord, kGated>(args, gpu, queue);
+  }
   return launch<T, 1, kGated>(args, gpu, queue);
 }
 
